@@ -1,0 +1,1 @@
+"""Adapters that join agent runtimes to peergate, through the public SDK alone."""

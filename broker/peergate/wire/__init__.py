@@ -1,0 +1,1 @@
+"""What crosses the network: structs, subjects and the catalog of operations."""

@@ -1,0 +1,51 @@
+"""What an operation is: a name, a request, a reply, who may call it, and a description."""
+
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from peergate.wire.names import Id, normalise, parse_id
+
+
+class Role(Flag):
+    AGENT = auto()
+    OPERATOR = auto()
+    ADMIN = auto()
+    """An operator of the tenant `main`."""
+    ANYONE = AGENT | OPERATOR
+
+
+class Query(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A request that changes nothing."""
+
+
+class Change(Query, frozen=True, kw_only=True):
+    """A request that changes something. The same `id` from the same caller is a retry and gets the first answer."""
+
+    id: Id | None = None
+
+    def __post_init__(self) -> None:
+        normalise(self, "id", parse_id)
+
+
+class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An answer. A field with a default is left out when it has that value."""
+
+
+Q = TypeVar("Q", bound=Query)
+R = TypeVar("R", bound=Struct)
+
+
+@dataclass(frozen=True, eq=False)
+class Operation(Generic[Q, R]):
+    name: str
+    request: type[Q]
+    reply: type[R]
+    role: Role
+    description: str
+    owned: frozenset[str] = frozenset()
+    """Fields that only the broker sets. A caller's values are dropped and the attempt is audited."""
+    needs_id: bool = True
+    """False for a change that is harmless to repeat, so that a client need not give it an id."""

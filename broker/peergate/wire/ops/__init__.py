@@ -1,0 +1,1 @@
+"""The operations, one module a feature. `wire.catalog` finds every module here."""

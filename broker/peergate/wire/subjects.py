@@ -1,0 +1,26 @@
+"""The NATS subjects of the wire contract. Every argument is a validated name."""
+
+ACK = "ack"
+DIRECT = "direct"
+NOTICE = "notice"
+
+
+def call(tenant: str, name: str, operation: str) -> str:
+    return f"peergate.call.{tenant}.{name}.{operation}"
+
+
+def tenant_calls(tenant: str) -> str:
+    return f"peergate.call.{tenant}.>"
+
+
+def reply_prefix(tenant: str, name: str) -> str:
+    return f"peergate.reply.{tenant}.{name}"
+
+
+def inbox(tenant: str, name: str, channel: str) -> str:
+    return f"peergate.inbox.{tenant}.{name}.{channel}"
+
+
+def ack(tenant: str, name: str, seq: int) -> str:
+    """A delivery's reply subject. It lies under the recipient's calls, so nobody else can publish to it."""
+    return f"peergate.call.{tenant}.{name}.{ACK}.{seq}"
