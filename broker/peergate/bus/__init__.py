@@ -1,0 +1,1 @@
+"""Transport and credentials. The only package that uses NATS."""

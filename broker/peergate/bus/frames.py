@@ -1,0 +1,75 @@
+"""NATS messages as bytes. Subjects and headers are whatever a publisher chose, so nothing here decodes them."""
+
+import re
+
+Frame = tuple[bytes, bytes, bytes, bytes]
+"""Subject, reply subject, header block and payload. An absent part is empty."""
+
+NO_RESPONDERS = b"NATS/1.0 503"
+"""How the header block starts when the server itself says that nobody was subscribed."""
+
+_TRACEPARENT = re.compile(
+    rb"\r\n(?i:traceparent):[ \t]*(00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})[ \t]*\r\n"
+)
+_HEADERS_SEARCHED = 8192
+
+
+def encode(subject: bytes, payload: bytes, reply: bytes = b"", traceparent: str | None = None) -> bytes:
+    """A publish, ready for `Link.write`. The subjects and the trace context must already be valid."""
+    if traceparent is None:
+        return b"PUB %s %s %d\r\n%s\r\n" % (subject, reply, len(payload), payload)
+    headers = b"NATS/1.0\r\ntraceparent: %s\r\n\r\n" % traceparent.encode()
+    return b"HPUB %s %s %d %d\r\n%s%s\r\n" % (
+        subject,
+        reply,
+        len(headers),
+        len(headers) + len(payload),
+        headers,
+        payload,
+    )
+
+
+def traceparent(headers: bytes) -> str | None:
+    """The one header that is ever read, if it is well formed."""
+    found = _TRACEPARENT.search(headers, 0, _HEADERS_SEARCHED)
+    return found[1].decode() if found else None
+
+
+class Splitter:
+    """Cuts the server's byte stream into messages and control lines."""
+
+    def __init__(self) -> None:
+        self._chunks: list[bytes] = []
+        self._missing = 0
+
+    def feed(self, data: bytes) -> tuple[list[Frame], list[bytes]]:
+        frames: list[Frame] = []
+        lines: list[bytes] = []
+        if self._chunks:
+            self._chunks.append(data)
+            self._missing -= len(data)
+            if self._missing > 0:
+                return frames, lines
+            data = b"".join(self._chunks)
+        at, size = 0, len(data)
+        self._missing = 0
+        while (end := data.find(b"\r\n", at)) >= 0:
+            # Only a space separates: a subject may hold a form feed or a bare carriage return.
+            words = data[at:end].split(b" ")
+            start = end + 2
+            if words[0] == b"MSG":
+                body, reply = start, words[3] if len(words) == 5 else b""
+            elif words[0] == b"HMSG":
+                body, reply = start + int(words[-2]), words[3] if len(words) == 6 else b""
+            else:
+                lines.append(data[at:start])
+                at = start
+                continue
+            stop = start + int(words[-1])
+            if stop + 2 > size:
+                self._missing = stop + 2 - size
+                break
+            frames.append((words[1], reply, data[start:body], data[body:stop]))
+            at = stop + 2
+        self._chunks = [data[at:]] if at < size else []
+        return frames, lines

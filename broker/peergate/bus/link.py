@@ -1,0 +1,176 @@
+"""A NATS connection that no message can stop. This is the only module that touches nats-py's private API.
+
+nats-py decodes each message in its read loop, and one subject that is not UTF-8 ends that loop for good. A link
+leaves connecting, pings and reconnecting to nats-py, and takes the messages out of the stream itself, as bytes.
+"""
+
+import asyncio
+import contextlib
+import logging
+import ssl
+from collections.abc import Callable
+from typing import Self
+
+import anyio
+from nats import errors
+from nats.aio.client import Client
+from nats.aio.subscription import Subscription
+from nats.protocol.parser import Parser
+
+from peergate.bus.credentials import Credentials
+from peergate.bus.frames import Frame, Splitter
+from peergate.wire.errors import InvalidRequest, PeergateError, Revoked, Unavailable
+
+log = logging.getLogger(__name__)
+
+Sink = Callable[[list[Frame]], None]
+
+_CREDENTIAL_REFUSED = ("authorization violation", "authentication revoked", "authentication expired")
+
+
+class _Parser(Parser):
+    def __init__(self, client: Client, sink: Sink) -> None:
+        super().__init__(client)
+        self._sink = sink
+
+    def reset(self) -> None:
+        super().reset()
+        self._splitter = Splitter()
+
+    async def parse(self, data: bytes = b"") -> None:
+        frames, lines = self._splitter.feed(data)
+        if frames:
+            self._sink(frames)
+        for line in lines:
+            await super().parse(line)
+
+
+class _Client(Client):
+    async def _process_err(self, err_msg: str) -> None:
+        # nats-py closes for good on most server errors, such as being a slow consumer. Reconnect instead.
+        await self._error_cb(errors.Error(err_msg))
+        if "permissions violation" not in err_msg:
+            await self._process_op_err(errors.Error(err_msg))
+
+
+class Link:
+    """Hands every message to `sink`, which must not raise, and reconnects until closed or the credential is refused."""
+
+    def __init__(self, sink: Sink, *, on_change: Callable[[], None] = lambda: None) -> None:
+        self._client = _Client()
+        self._client._ps = _Parser(self._client, sink)
+        self._on_change = on_change
+        self._subscriptions: dict[str, Subscription] = {}
+        self._opening: asyncio.Future[None] | None = None
+        self._closing: asyncio.Task[None] | None = None
+        self.failure: PeergateError | None = None
+        """Why the link has ended for good."""
+
+    @property
+    def connected(self) -> bool:
+        return self._client.is_connected
+
+    @property
+    def max_payload(self) -> int:
+        return self._client.max_payload
+
+    @property
+    def server_version(self) -> str:
+        return str(self._client._server_info["version"])
+
+    async def open(self, url: str, credentials: Credentials, *, tls: ssl.SSLContext | None = None) -> Self:
+        """Connect to one of the comma-separated URLs, or raise at once."""
+        self._url, self._who = url, credentials.name
+        servers = [server.strip() for server in url.split(",")]
+        self._attempts_left = len(servers)
+        self._opening = asyncio.get_running_loop().create_future()
+        connecting = asyncio.ensure_future(
+            self._client.connect(
+                servers[0] if len(servers) == 1 else servers,
+                name=f"peergate {credentials.tenant}.{credentials.name}",
+                user_jwt_cb=credentials.jwt.encode,
+                signature_cb=credentials.sign,
+                tls=tls,
+                error_cb=self._on_error,
+                disconnected_cb=self._changed,
+                reconnected_cb=self._changed,
+                connect_timeout=5,
+                max_reconnect_attempts=-1,
+                reconnect_time_wait=0.25,  # type: ignore[arg-type]
+                # The watchdog: a pong has to come through the read loop, or the link is made anew.
+                ping_interval=5,
+                max_outstanding_pings=2,
+            )
+        )
+        try:
+            await asyncio.wait([connecting, self._opening], return_when=asyncio.FIRST_COMPLETED)
+            if self.failure:
+                raise self.failure
+            try:
+                connecting.result()
+            except (errors.Error, ValueError) as error:
+                raise InvalidRequest(f"cannot connect to {url}: {error}") from None
+        except BaseException:
+            connecting.cancel()
+            await self.close()
+            raise
+        self._opening = None
+        return self
+
+    async def listen(self, subject: str) -> None:
+        """Subscribe. Anything written after this returns reaches the server after the subscription."""
+        if subject not in self._subscriptions:
+            self._subscriptions[subject] = await self._client.subscribe(subject)
+            await self._client._flush_pending(force_flush=True)
+
+    async def ignore(self, subject: str) -> None:
+        if subscription := self._subscriptions.pop(subject, None):
+            await subscription.unsubscribe()
+
+    async def sync(self) -> None:
+        """Return once the server has read everything written so far."""
+        try:
+            await self._client.flush(timeout=5)
+        except (errors.Error, TimeoutError):
+            raise Unavailable(f"NATS at {self._url} does not answer") from None
+
+    def write(self, publishes: list[bytes]) -> None:
+        """Send encoded publishes in one write. With no connection they are dropped, and retries cover that."""
+        if publishes and self._client.is_connected and self._client._transport:
+            # uvloop raises on a socket that has just closed, before the read loop has noticed.
+            with contextlib.suppress(RuntimeError, OSError):
+                self._client._transport.write(b"".join(publishes))
+
+    async def close(self) -> None:
+        self.failure = self.failure or Unavailable("the connection is closed", code="closed")
+        # Closing a socket that never opened, or that the server dropped, raises inside nats-py.
+        with anyio.move_on_after(2, shield=True), contextlib.suppress(Exception):
+            await self._client.close()
+
+    async def _changed(self) -> None:
+        self._on_change()
+
+    async def _on_error(self, error: Exception) -> None:
+        log.debug("NATS: %r", error)
+        if self.failure:
+            return
+        if any(phrase in str(error).lower() for phrase in _CREDENTIAL_REFUSED):
+            self.failure = Revoked(
+                f"NATS at {self._url} refused the credential of {self._who}",
+                hint="It was revoked, rotated, has expired, or belongs to another broker.",
+            )
+        elif self._opening:
+            self._attempts_left -= 1
+            if self._attempts_left:
+                return
+            cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error) or "no answer"
+            self.failure = Unavailable(
+                f"no broker at {self._url}: {cause}", hint="Start one with `peergate up`, or set PEERGATE_URL."
+            )
+        else:
+            return
+        if self._opening:
+            self._opening.set_result(None)
+        else:
+            self._closing = asyncio.create_task(self.close())
+            self._on_change()

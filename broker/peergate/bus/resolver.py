@@ -1,0 +1,51 @@
+"""Tells NATS which credentials are void, by pushing the account's JWT to its resolver."""
+
+import asyncio
+import secrets
+from collections.abc import Mapping
+
+import anyio
+from msgspec import json
+
+from peergate.bus import frames
+from peergate.bus.authority import CLAIMS_UPDATE, Authority
+from peergate.bus.link import Link
+from peergate.wire.errors import Unavailable
+
+
+class Resolver:
+    def __init__(self, authority: Authority) -> None:
+        self._authority = authority
+        self._inbox = f"_INBOX.{secrets.token_hex(8)}"
+        self._waiting: dict[bytes, asyncio.Future[bytes]] = {}
+        self.link = Link(self._receive)
+
+    async def open(self, url: str) -> None:
+        await self.link.open(url, self._authority.system_user())
+        await self.link.listen(f"{self._inbox}.*")
+
+    async def push(self, revocations: Mapping[str, int]) -> None:
+        """Return once a server has stored the list and closed the connections that it names."""
+        jwt = self._authority.account_jwt(revocations).encode()
+        if len(jwt) > self.link.max_payload:
+            raise Unavailable(f"{len(revocations):,} revocations do not fit in NATS's max_payload")
+        reply = f"{self._inbox}.{secrets.token_hex(8)}".encode()
+        answer = self._waiting[reply] = asyncio.get_running_loop().create_future()
+        try:
+            self.link.write([frames.encode(CLAIMS_UPDATE.encode(), jwt, reply)])
+            with anyio.fail_after(3):
+                payload = await answer
+        except TimeoutError:
+            raise Unavailable("NATS did not confirm the list of revoked credentials") from None
+        finally:
+            del self._waiting[reply]
+        if not payload:
+            raise Unavailable("NATS takes no account updates: it needs `resolver: {type: full}`")
+        if problem := json.decode(payload).get("error"):
+            raise Unavailable(f"NATS refused the account update: {problem.get('description')}")
+
+    def _receive(self, received: list[frames.Frame]) -> None:
+        for subject, _, _, payload in received:
+            answer = self._waiting.get(subject)
+            if answer and not answer.done():
+                answer.set_result(payload)

@@ -1,0 +1,1 @@
+"""Durable state. The only package that uses Redis."""

@@ -1,0 +1,21 @@
+#!lua
+-- Applies one batch of writes, if the writer still holds the tenant's lease. It knows no policy.
+-- KEYS: lease, head. ARGV: token, lease time in ms, commit number, the commands as msgpack.
+-- Redis does not roll back a script that fails half-way, so every check comes before the first write.
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then
+  return redis.error_reply('FENCED the lease was lost')
+end
+local last, number = tonumber(redis.call('HGET', KEYS[2], 'commit') or '0'), tonumber(ARGV[3])
+if last == number then
+  return 0
+end
+if last ~= number - 1 then
+  return redis.error_reply('FENCED Redis has lost earlier commits')
+end
+local call, commands = redis.call, cmsgpack.unpack(ARGV[4])
+for index = 1, #commands do
+  call(unpack(commands[index]))
+end
+call('HSET', KEYS[2], 'commit', ARGV[3])
+call('PEXPIRE', KEYS[1], ARGV[2])
+return 1

@@ -1,0 +1,147 @@
+"""Mailboxes. Bodies live in Redis, one hash a mailbox; memory holds only which numbers are unacknowledged."""
+
+from collections.abc import Iterable, Iterator
+
+from peergate.store.database import Command
+from peergate.store.state import Part, Slot, State, variadic
+
+_ORIGINAL_KEPT_S = "86400"
+
+
+class Mailbox:
+    """Messages and notices share one rising `seq`."""
+
+    __slots__ = ("added", "messages", "notices", "owner", "removed", "seq")
+
+    def __init__(self, owner: str, seq: int = 0) -> None:
+        self.owner = owner
+        self.seq = seq
+        self.messages: dict[int, bool] = {}
+        """Unacknowledged, each with whether an original may be stored for it."""
+        self.notices: dict[int, bool] = {}
+        self.added: list[str] = []
+        self.removed: list[str] = []
+
+
+class Mailboxes(Part):
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._boxes: dict[str, Mailbox] = {}
+        self._dirty: set[Mailbox] = set()
+        self._commands: list[Command] = []
+
+    def __getitem__(self, owner: str) -> Mailbox:
+        box = self._boxes.get(owner)
+        if box is None:
+            box = self._boxes[owner] = Mailbox(owner)
+        return box
+
+    def unread(self, owner: str) -> int:
+        box = self._boxes.get(owner)
+        return len(box.messages) if box else 0
+
+    def total_unread(self) -> int:
+        return sum(len(box.messages) for box in self._boxes.values())
+
+    def append(self, box: Mailbox, body: bytes, *, notice: bool = False, original: str | None = None) -> None:
+        """Store `body`, which must carry the number `box.seq + 1`."""
+        seq = box.seq = box.seq + 1
+        (box.notices if notice else box.messages)[seq] = original is not None
+        box.added += (f"n{seq}" if notice else str(seq), body.decode())
+        self._changing(box)
+        self._state.undo.append((self._unappend, (box,)))
+        if original is not None:
+            self._also(("SET", self._original_key(box, seq), original))
+
+    def remove(self, box: Mailbox, seqs: Iterable[int]) -> list[int]:
+        """Remove messages and notices, and return the numbers of the messages among them."""
+        messages = []
+        self._changing(box)
+        undo = self._state.undo
+        for seq in seqs:
+            unread = box.messages if seq in box.messages else box.notices
+            has_original = unread.pop(seq, None)
+            if has_original is None:
+                continue
+            undo.append((self._unremove, (box, unread, seq, has_original)))
+            if unread is box.notices:
+                box.removed.append(f"n{seq}")
+                continue
+            box.removed.append(str(seq))
+            messages.append(seq)
+            if has_original:
+                self._also(("EXPIRE", self._original_key(box, seq), _ORIGINAL_KEPT_S))
+        return messages
+
+    def drop(self, owner: str) -> int:
+        """Remove a mailbox, and return how many unread messages went with it."""
+        box = self[owner]
+        dropped = len(self.remove(box, [*box.messages, *box.notices]))
+        self._also(("HDEL", self._state.key("seqs"), owner))
+        del self._boxes[owner]
+        self._state.undo.append((self._boxes.__setitem__, (owner, box)))
+        return dropped
+
+    async def bodies(self, box: Mailbox, seqs: list[int], *, notices: bool = False) -> list[bytes | None]:
+        """Committed bodies. None stands for one that has been removed."""
+        fields = [f"n{seq}" if notices else str(seq) for seq in seqs]
+        return await self._state.database.read("HMGET", self._key(box), *fields) if fields else []
+
+    async def sizes(self, box: Mailbox, seqs: list[int]) -> list[int]:
+        return await self._state.database.run("sizes", [self._key(box)], *seqs) if seqs else []
+
+    async def original(self, box: Mailbox, seq: int) -> str | None:
+        stored: bytes | None = await self._state.database.read("GET", self._original_key(box, seq))
+        return None if stored is None else stored.decode()
+
+    async def load(self) -> None:
+        database = self._state.database
+        async for owner, seq in database.read_hash(self._state.key("seqs")):
+            self._boxes[owner.decode()] = Mailbox(owner.decode(), int(seq))
+        boxes = list(self._boxes.values())
+        lengths = await database.read_many([("HLEN", self._key(box)) for box in boxes]) if boxes else []
+        for box, length in zip(boxes, lengths, strict=True):
+            if length:
+                fields = await database.read("HKEYS", self._key(box))
+                box.messages = dict.fromkeys(sorted(int(field) for field in fields if field[:1] != b"n"), True)
+                box.notices = dict.fromkeys(sorted(int(field[1:]) for field in fields if field[:1] == b"n"), False)
+
+    def drain(self) -> Iterator[Command]:
+        seqs: list[str] = []
+        for box in self._dirty:
+            if box.added:
+                seqs += (box.owner, str(box.seq))
+            yield from variadic("HSET", self._key(box), box.added)
+            yield from variadic("HDEL", self._key(box), box.removed)
+            box.added, box.removed = [], []
+        yield from variadic("HSET", self._state.key("seqs"), seqs)
+        yield from self._commands
+        self._dirty.clear()
+        self._commands.clear()
+
+    def _key(self, box: Mailbox) -> str:
+        return self._state.key(f"mail:{box.owner}")
+
+    def _original_key(self, box: Mailbox, seq: int) -> str:
+        return self._state.key(f"original:{box.owner}:{seq}")
+
+    def _changing(self, box: Mailbox) -> None:
+        self._dirty.add(box)
+        self._state.changed[self] = None
+
+    def _also(self, command: Command) -> None:
+        self._commands.append(command)
+        self._state.undo.append((self._commands.pop, ()))
+
+    def _unappend(self, box: Mailbox) -> None:
+        box.messages.pop(box.seq, None)
+        box.notices.pop(box.seq, None)
+        box.seq -= 1
+        del box.added[-2:]
+
+    def _unremove(self, box: Mailbox, unread: dict[int, bool], seq: int, has_original: bool) -> None:
+        unread[seq] = has_original
+        box.removed.pop()
+
+
+MAILBOXES = Slot(Mailboxes)

@@ -1,0 +1,94 @@
+"""One tenant's state in memory, and the writes that are waiting to be committed."""
+
+import heapq
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from typing import Any, ClassVar, Generic, TypeVar
+
+from peergate.store.database import Command, Database, key
+from peergate.store.lease import Lease
+
+T = TypeVar("T")
+
+# Lua's unpack() takes fewer than 8,000 values. The number is even, so that fields stay with their values.
+_ARGUMENTS = 2000
+
+
+def variadic(verb: str, name: str, arguments: Sequence[str]) -> Iterator[Command]:
+    for start in range(0, len(arguments), _ARGUMENTS):
+        yield (verb, name, *arguments[start : start + _ARGUMENTS])
+
+
+class Part:
+    """A piece of a tenant's state that is backed by Redis."""
+
+    async def load(self) -> None:
+        """Read what is kept in memory."""
+
+    def drain(self) -> Iterator[Command]:
+        """The commands that store every change since the last drain."""
+        raise NotImplementedError
+
+    def committed(self) -> None:
+        """The last drain is on disk."""
+
+
+class Slot(Generic[T]):
+    """Names something that each tenant has one of. Declare it at module level and reach it as `call[SLOT]`.
+
+    Unless it is a `Part` it lives in memory only: it starts afresh at each load and is not rolled back.
+    """
+
+    declared: ClassVar[list["Slot[Any]"]] = []
+
+    def __init__(self, make: Callable[["State"], T]) -> None:
+        self.make = make
+        self.declared.append(self)
+
+
+class State:
+    def __init__(self, lease: Lease) -> None:
+        self.lease = lease
+        self.tenant = lease.tenant
+        self.database: Database = lease.database
+        self.undo: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
+        """How to take back each change made by the request being decided."""
+        self.changed: dict[Part, None] = {}
+        self.timers: list[tuple[datetime, str, str]] = []
+        """A heap of (when, table, key). An entry is a hint: the row may have changed since."""
+        self.slots: dict[Slot[Any], Any] = {}
+        for slot in Slot.declared:
+            self.slots[slot] = slot.make(self)
+        self._committing: list[Part] = []
+
+    def __getitem__(self, slot: Slot[T]) -> T:
+        return self.slots[slot]  # type: ignore[no-any-return]
+
+    def key(self, name: str) -> str:
+        return key(self.tenant, name)
+
+    async def load(self) -> None:
+        for part in self.slots.values():
+            if isinstance(part, Part):
+                await part.load()
+
+    def roll_back(self) -> None:
+        while self.undo:
+            action, arguments = self.undo.pop()
+            action(*arguments)
+
+    def timers_due(self, now: datetime) -> bool:
+        return bool(self.timers) and self.timers[0][0] <= now
+
+    def pop_timer(self) -> tuple[str, str]:
+        return heapq.heappop(self.timers)[1:]
+
+    def seal(self) -> list[Command]:
+        """Close the batch. Later changes belong to the next one."""
+        self._committing = list(self.changed)
+        self.changed.clear()
+        return [command for part in self._committing for command in part.drain()]
+
+    def committed(self) -> None:
+        for part in self._committing:
+            part.committed()

@@ -1,0 +1,131 @@
+"""Tables that are kept whole in memory, each backed by one Redis hash."""
+
+import heapq
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Mapping, ValuesView
+from datetime import datetime
+from typing import Any, ClassVar, Generic, TypeVar
+
+from msgspec import json
+
+from peergate.store.database import Command, Database, key
+from peergate.store.state import Part, Slot, State, variadic
+
+V = TypeVar("V")
+
+Watcher = Callable[[str, V | None, V | None], None]
+
+_encode = json.Encoder().encode
+_EMPTY: dict[str, Any] = {}
+
+
+class Table(Slot["Rows[V]"], Generic[V]):
+    """Immutable rows by text key.
+
+    `indexes` maps an index's name to the value that a row is filed under, or None to leave it out. `due` gives the
+    time at which a row needs attention: see `service.registry.when_due`.
+    """
+
+    by_name: ClassVar[dict[str, "Table[Any]"]] = {}
+
+    def __init__(
+        self,
+        name: str,
+        row: type[V],
+        *,
+        indexes: Mapping[str, Callable[[V], Hashable]] | None = None,
+        due: Callable[[V], datetime | None] | None = None,
+    ) -> None:
+        super().__init__(lambda state: Rows(self, state))
+        if self.by_name.setdefault(name, self) is not self:
+            raise ValueError(f"two tables are named {name}")
+        self.name = name
+        self.decode = json.Decoder(row).decode
+        self.indexes = indexes or {}
+        self.due = due
+
+    async def stored(self, database: Database, tenant: str) -> AsyncIterator[tuple[str, V]]:
+        """The committed rows, straight from Redis. This needs no lease."""
+        async for name, value in database.read_hash(key(tenant, self.name)):
+            yield name.decode(), self.decode(value)
+
+
+class Rows(Part, Generic[V]):
+    """One tenant's rows. A change is seen at once, stored with the batch, and taken back if its request fails."""
+
+    def __init__(self, table: Table[V], state: State) -> None:
+        self._table = table
+        self._state = state
+        self._rows: dict[str, V] = {}
+        self._dirty: set[str] = set()
+        self._indexes: dict[str, dict[Hashable, dict[str, V]]] = {name: {} for name in table.indexes}
+        self._watchers: list[Watcher[V]] = []
+        self.get = self._rows.get
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._rows
+
+    def __getitem__(self, key: str) -> V:
+        return self._rows[key]
+
+    def values(self) -> ValuesView[V]:
+        return self._rows.values()
+
+    def where(self, index: str, value: Hashable) -> Mapping[str, V]:
+        """A live view in no set order. Copy it before changing the table."""
+        return self._indexes[index].get(value, _EMPTY)
+
+    def put(self, key: str, row: V | None) -> None:
+        """Store a row, or delete it with None."""
+        old = self._rows.get(key)
+        if old is not row:
+            self._state.undo.append((self._set, (key, old)))
+            self._state.changed[self] = None
+            self._dirty.add(key)
+            self._set(key, row)
+
+    def delete(self, key: str) -> None:
+        self.put(key, None)
+
+    def watch(self, watcher: Watcher[V]) -> None:
+        """Call `watcher(key, old, new)` at every change, loads and roll-backs included, to keep something derived."""
+        self._watchers.append(watcher)
+
+    async def load(self) -> None:
+        async for name, row in self._table.stored(self._state.database, self._state.tenant):
+            self._set(name, row)
+
+    def drain(self) -> Iterator[Command]:
+        kept: list[str] = []
+        gone: list[str] = []
+        for name in self._dirty:
+            if name in self._rows:
+                kept += (name, _encode(self._rows[name]).decode())
+            else:
+                gone.append(name)
+        self._dirty.clear()
+        stored_at = self._state.key(self._table.name)
+        yield from variadic("HSET", stored_at, kept)
+        yield from variadic("HDEL", stored_at, gone)
+
+    def _set(self, key: str, row: V | None) -> None:
+        old = self._rows.get(key)
+        if row is None:
+            self._rows.pop(key, None)
+        else:
+            self._rows[key] = row
+        for name, filed_under in self._table.indexes.items():
+            index = self._indexes[name]
+            if old is not None and (value := filed_under(old)) is not None:
+                del index[value][key]
+                if not index[value]:
+                    del index[value]
+            if row is not None and (value := filed_under(row)) is not None:
+                index.setdefault(value, {})[key] = row
+        due = self._table.due
+        if due and row is not None and (when := due(row)) and (old is None or due(old) != when):
+            heapq.heappush(self._state.timers, (when, self._table.name, key))
+        for watcher in self._watchers:
+            watcher(key, old, row)
