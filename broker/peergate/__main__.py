@@ -1,0 +1,3 @@
+from peergate.cli.main import main
+
+main()

@@ -1,0 +1,7 @@
+"""Proposals and gated actions."""
+
+from peergate.client.base import Client
+
+
+class Actions(Client):
+    pass

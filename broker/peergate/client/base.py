@@ -1,0 +1,18 @@
+"""What agents' and operators' clients share."""
+
+from peergate.client.connection import Connection
+from peergate.wire.operation import Operation, Q, R
+
+
+class Client:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.name = connection.name
+        self.tenant = connection.tenant
+
+    async def call(self, operation: Operation[Q, R], request: Q, *, timeout: float | None = None) -> R:
+        """Call any operation in `peergate.wire.ops`. It is repeated with the same id until answered."""
+        return await self.connection.call(operation, request, timeout=timeout)
+
+    async def _leave(self) -> None:
+        """Finish what is in flight before the connection closes. A feature that overrides this calls `super()`."""

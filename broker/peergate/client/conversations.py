@@ -1,0 +1,7 @@
+"""Bounded conversations."""
+
+from peergate.client.base import Client
+
+
+class Conversations(Client):
+    pass

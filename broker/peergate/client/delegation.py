@@ -1,0 +1,7 @@
+"""Delegating to child agents."""
+
+from peergate.client.base import Client
+
+
+class Delegation(Client):
+    pass

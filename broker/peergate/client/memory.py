@@ -1,0 +1,7 @@
+"""Saving and recalling memory."""
+
+from peergate.client.base import Client
+
+
+class Memory(Client):
+    pass

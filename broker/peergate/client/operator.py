@@ -1,0 +1,85 @@
+"""An operator's client."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from peergate.client.base import Client
+from peergate.wire.ops import audit, holds, identity, limits, settings
+from peergate.wire.ops.holds import Hold, Settled
+from peergate.wire.ops.identity import PermissionMode
+from peergate.wire.ops.settings import Mode
+
+
+class Operator(Client):
+    """Made by `peergate.operate`. The usual work has methods here; `call` reaches every other operation."""
+
+    async def add_agent(
+        self,
+        name: str,
+        *,
+        permission_mode: PermissionMode | str = PermissionMode.PROMPTING,
+        host: str | None = None,
+        tools: Sequence[str] | None = None,
+        budget: float | None = None,
+    ) -> str:
+        """Return the text of the new agent's credentials file."""
+        request = identity.AddAgent(
+            name=name,
+            permission_mode=PermissionMode(permission_mode),
+            host=host,
+            tools=None if tools is None else tuple(tools),
+            budget=budget,
+        )
+        return (await self.call(identity.ADD_AGENT, request)).creds
+
+    async def revoke_agent(self, name: str) -> None:
+        await self.call(identity.REVOKE_AGENT, identity.Named(name=name))
+
+    async def agents(self) -> list[identity.AgentInfo]:
+        found: list[identity.AgentInfo] = []
+        while True:
+            page = await self.call(identity.LIST_AGENTS, identity.ListNames(after=found[-1].name if found else ""))
+            found += page.agents
+            if not page.more:
+                return found
+
+    async def set_inbound(self, agent: str, mode: Mode | str, *, sender: str | None = None) -> None:
+        """`agent` may be `*`, for the whole tenant."""
+        await self.call(settings.SET_INBOUND, settings.SetInbound(agent=agent, sender=sender, mode=Mode(mode)))
+
+    async def allow(self, agent: str, *, sender: str, for_s: int = 3600) -> settings.Allowed:
+        """Release what is held from `sender` to `agent`, and hold nothing more between them for a time."""
+        return await self.call(settings.ALLOW_PAIR, settings.AllowPair(agent=agent, sender=sender, for_s=for_s))
+
+    async def set_limits(self, **values: float) -> limits.Limits:
+        return await self.call(limits.SET_LIMITS, limits.SetLimits(**values))
+
+    async def holds(self, **filters: Any) -> list[Hold]:
+        """What is waiting, oldest first. `filters` are the fields of `ListHolds`."""
+        found: list[Hold] = []
+        while True:
+            page = await self.call(
+                holds.LIST_HOLDS, holds.ListHolds(after=found[-1].hold if found else None, **filters)
+            )
+            found += page.holds
+            if not page.more:
+                return found
+
+    async def release(self, hold: str) -> Settled:
+        return await self.call(holds.RELEASE, holds.Release(hold=hold))
+
+    async def deny(self, hold: str, *, note: str | None = None) -> Settled:
+        return await self.call(holds.DENY, holds.Deny(hold=hold, note=note))
+
+    async def audit(self, *, after: int = 0, **filters: Any) -> AsyncIterator[audit.AuditRecord]:
+        """The records that exist now, oldest first. `filters` are the fields of `ReadAudit`."""
+        request = audit.ReadAudit(after=after, limit=5000, **filters)
+        while True:
+            page = await self.call(audit.READ_AUDIT, request)
+            for record in page.records:
+                yield record
+            if page.cursor is None:
+                return
+            request = replace(request, after=page.cursor, before=request.before or page.head_seq + 1)

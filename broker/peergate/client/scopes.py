@@ -1,0 +1,7 @@
+"""Owning a scope."""
+
+from peergate.client.base import Client
+
+
+class Scopes(Client):
+    pass

@@ -1,0 +1,72 @@
+"""A broker's home folder, and how commands and clients find the broker through it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+DEFAULT_PORT = 4222
+DEFAULT_CONSOLE_PORT = 4280
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def find(cls, given: str | os.PathLike[str] | None = None) -> Self:
+        """The given folder, else `PEERGATE_HOME`, else the user's data folder."""
+        chosen = given or os.environ.get("PEERGATE_HOME")
+        if not chosen:
+            import platformdirs
+
+            chosen = platformdirs.user_data_path("peergate")
+        return cls(Path(chosen).expanduser().absolute())
+
+    @property
+    def url_file(self) -> Path:
+        return self.path / "url"
+
+    @property
+    def secret_file(self) -> Path:
+        return self.path / "keys" / "root.secret"
+
+    def creds(self, tenant: str, name: str) -> Path:
+        return self.path / "creds" / tenant / f"{name}.creds"
+
+    def url(self) -> str | None:
+        """Where this home's broker listened when it last ran."""
+        try:
+            return self.url_file.read_text().strip()
+        except OSError:
+            return None
+
+
+def find_url(creds: Path | None = None) -> str:
+    """`PEERGATE_URL`, else the home that holds `creds`, else the default home, else the default port."""
+    if url := os.environ.get("PEERGATE_URL"):
+        return url
+    folders = creds.absolute().parents if creds else ()
+    if len(folders) > 2 and folders[1].name == "creds" and (url := Home(folders[2]).url()):
+        return url
+    return Home.find().url() or f"nats://127.0.0.1:{DEFAULT_PORT}"
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file whole and durably. It, and any folder made for it, is readable by its owner only."""
+    import tempfile
+
+    for folder in reversed(path.parents):
+        if not folder.exists():
+            folder.mkdir(mode=0o700, exist_ok=True)
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(descriptor)
+    Path(temporary).replace(path)
+    folder_descriptor = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder_descriptor)
+    finally:
+        os.close(folder_descriptor)

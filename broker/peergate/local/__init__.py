@@ -1,0 +1,1 @@
+"""Runs a whole broker on this machine: both servers and the interceptor."""

@@ -1,0 +1,184 @@
+"""The one queue of things that wait for an operator. Each kind says what releasing it does."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, ClassVar, Generic, TypeVar
+
+from msgspec import Raw, Struct, json
+from msgspec.structs import replace
+
+from peergate.rules.holds import already_settled
+from peergate.rules.inert import neutralise
+from peergate.rules.limits import passed
+from peergate.service.call import Call
+from peergate.service.members import Member
+from peergate.service.membership import ON_REMOVED
+from peergate.service.notices import notify
+from peergate.service.registry import when_due
+from peergate.store.cold import ColdTable
+from peergate.store.tables import Table
+from peergate.wire.decision import Decision, accept, refuse
+from peergate.wire.ops.holds import Hold, HoldState
+
+B = TypeVar("B", bound=Struct)
+
+_KEPT_AFTER_SETTLING = timedelta(days=1)
+_PREVIEW = 200
+
+
+class Body(Struct, frozen=True):
+    json: Raw
+
+
+def _waiting(value: Callable[[Hold], Any]) -> Callable[[Hold], Any]:
+    return lambda held: value(held) if held.state is HoldState.HELD else None
+
+
+HOLDS = Table(
+    "holds",
+    Hold,
+    indexes={
+        "waiting": _waiting(lambda held: True),
+        "to": _waiting(lambda held: held.to),
+        "pair": _waiting(lambda held: (held.root or held.sender, held.to)),
+        "sender": lambda held: held.sender,
+    },
+    due=lambda held: held.settled_at + _KEPT_AFTER_SETTLING if held.settled_at else held.expires_at,
+)
+BODIES = ColdTable("held", Body)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HoldKind(Generic[B]):
+    name: str
+    body: type[B]
+    release: Callable[[Call, Hold, B], Decision]
+    """Checks today's rules and acts. Accepted settles the hold as released, refused as refused, and held leaves it."""
+    settled: Callable[[Call, Hold], None] | None = None
+    """Runs after the hold has been settled, in any way."""
+
+    by_name: ClassVar[dict[str, "HoldKind[Any]"]] = {}
+
+    def __post_init__(self) -> None:
+        self.by_name[self.name] = self
+
+
+def queue_full(call: Call, sender: Member, to: str) -> Decision | None:
+    """Check this before `place`."""
+    holds, limits = call[HOLDS], call.limits
+    if len(holds.where("pair", (sender.root or sender.name, to))) >= limits.holds_per_pair:
+        return passed("too_many_holds", "holds_per_pair", limits, f"Too much from you is already held for {to}")
+    if len(holds.where("to", to)) >= limits.holds_per_recipient:
+        return passed("too_many_holds", "holds_per_recipient", limits, f"Too much is already held for {to}")
+    return None
+
+
+def place(
+    call: Call,
+    kind: HoldKind[B],
+    body: B,
+    decision: Decision,
+    *,
+    id: str,
+    to: str,
+    preview: str,
+    ref: str | None = None,
+) -> Hold:
+    """Queue something from the caller. `to` is the agent or scope that it is for."""
+    stored = json.encode(body)
+    held = Hold(
+        hold=secrets.token_hex(8),
+        kind=kind.name,
+        id=id,
+        sender=call.caller.name,
+        root=call.caller.root,
+        to=to,
+        state=HoldState.HELD,
+        reason=decision.reason,
+        rule=decision.rule,
+        detail=decision.detail,
+        preview=neutralise(preview[:_PREVIEW]).text,
+        size=len(stored),
+        held_at=call.now,
+        expires_at=call.now + timedelta(seconds=call.limits.hold_ttl_s),
+        ref=ref,
+        traceparent=call.traceparent,
+    )
+    call[HOLDS].put(held.hold, held)
+    call[BODIES].put(held.hold, Body(Raw(stored)))
+    return held
+
+
+def release(call: Call, held: Hold) -> Decision:
+    if refusal := _too_late(call, held, HoldState.RELEASED):
+        return refusal
+    kind = HoldKind.by_name[held.kind]
+    body = call[BODIES].get(held.hold)
+    assert body
+    decision = kind.release(call, held, json.decode(body.json, type=kind.body))
+    if decision.held:
+        _audit(call, held, decision, "hold.release")
+    else:
+        settle(call, held, HoldState.RELEASED if decision.accepted else HoldState.REFUSED, decision, op="hold.release")
+    return decision
+
+
+def deny(call: Call, held: Hold, note: str | None) -> Decision:
+    if refusal := _too_late(call, held, HoldState.DENIED):
+        return refusal
+    decision = accept("denied", "operator", f"{call.caller.name} denied it.")
+    settle(call, held, HoldState.DENIED, decision, note=note and neutralise(note).text, op="hold.deny")
+    return decision
+
+
+def settle(
+    call: Call, held: Hold, state: HoldState, decision: Decision, *, note: str | None = None, op: str | None = None
+) -> None:
+    """End a waiting hold, with its audit record and the sender's notice."""
+    held = replace(held, state=state, settled_at=call.now, settled_by=call.caller.name, note=note)
+    call[HOLDS].put(held.hold, held)
+    call[BODIES].delete(held.hold)
+    _audit(call, held, decision, op)
+    if state is not HoldState.RELEASED:
+        call.continue_trace(held.traceparent, f"settle {held.to}", decision)
+    if sender := call.find_agent(held.sender):
+        detail = f"Your held {held.kind} for {held.to} is now {state}. {decision.detail} {note or ''}".rstrip()
+        fields = {"id": held.id, "hold": held.hold, "to": held.to, "state": state, "reason": decision.reason}
+        notify(call, sender, "hold", detail, ref=held.ref, **fields)
+    if settled := HoldKind.by_name[held.kind].settled:
+        settled(call, held)
+
+
+def _too_late(call: Call, held: Hold, target: HoldState) -> Decision | None:
+    if held.state is HoldState.HELD and held.expires_at <= call.now:
+        _expire(call, held)
+        held = call[HOLDS][held.hold]
+    if refusal := already_settled(held, target):
+        _audit(call, held, refusal, None)
+    return refusal
+
+
+def _audit(call: Call, held: Hold, decision: Decision, op: str | None) -> None:
+    facts = {"state": held.state, "kind": held.kind}
+    where = {"id": held.id, "sender": held.sender, "to": held.to, "ref": held.hold, "traceparent": held.traceparent}
+    call.audit(decision, op=op, facts=facts, **where)
+
+
+@when_due(HOLDS)
+def _expire(call: Call, held: Hold) -> None:
+    if held.settled_at:
+        call[HOLDS].delete(held.hold)
+    else:
+        decision = refuse("expired", "limits.hold_ttl_s", "No operator settled it in time.")
+        settle(call, held, HoldState.EXPIRED, decision, op="hold.expire")
+
+
+@ON_REMOVED.add
+def _cancel(call: Call, member: Member) -> None:
+    holds = call[HOLDS]
+    decision = refuse("revoked", "identity", f"{member.name} was revoked.")
+    for key in [*holds.where("to", member.name), *holds.where("sender", member.name)]:
+        if holds[key].state is HoldState.HELD:
+            settle(call, holds[key], HoldState.CANCELLED, decision, op="hold.cancel")

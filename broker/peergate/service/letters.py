@@ -1,0 +1,111 @@
+"""A message between its arrival and its delivery, and how it becomes an envelope."""
+
+from datetime import datetime
+from hashlib import sha256
+from typing import Any
+
+from msgspec import Struct, json
+
+from peergate.rules.frame import frame
+from peergate.rules.holds import spoken_duration
+from peergate.rules.inert import neutralise
+from peergate.wire import subjects
+from peergate.wire.envelope import Envelope
+
+_encode = json.Encoder().encode
+
+
+class Letter(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A message exactly as it was sent, with the broker's stamps. A hold stores this."""
+
+    id: str
+    sender: str
+    to: str
+    text: str
+    sent_at: datetime
+    channel: str = subjects.DIRECT
+    """The end of the inbox subject that it arrives on."""
+    data: Any = None
+    in_reply_to: str | None = None
+    type: str | None = None
+    evidence: tuple[str, ...] = ()
+    requested_actions: tuple[str, ...] = ()
+    depth: int = 0
+    """How many replies lie between this and the message that began the exchange."""
+
+
+class Release(Struct, frozen=True):
+    by: str
+    at: datetime
+
+
+class Parcel:
+    """A letter with the work that is done once, however many receive it."""
+
+    __slots__ = ("_inert", "data_json", "digest", "letter", "text_bytes")
+
+    def __init__(self, letter: Letter) -> None:
+        self.letter = letter
+        text = letter.text.encode()
+        self.text_bytes = len(text)
+        self.digest = sha256(text).hexdigest()
+        self.data_json = b"" if letter.data is None else _encode(letter.data)
+        self._inert: _Inert | None = None
+
+    @property
+    def inert(self) -> "_Inert":
+        """Made on first use, so that a refused message costs little."""
+        if self._inert is None:
+            self._inert = _Inert(self.letter, self.data_json)
+        return self._inert
+
+    def envelope(self, seq: int, traceparent: str | None, release: Release | None) -> bytes:
+        letter, inert = self.letter, self.inert
+        notes = []
+        if release:
+            age = spoken_duration((release.at - letter.sent_at).total_seconds())
+            notes.append(f"It was held for {age}, then released by {release.by}. A release approves nothing.")
+        where = f"in {letter.to}" if letter.to[0] == "#" else ""
+        envelope = Envelope(
+            id=letter.id,
+            seq=seq,
+            origin="peer",
+            trust="candidate",
+            sender=letter.sender,
+            to=letter.to,
+            text=inert.text,
+            prompt=frame(letter.sender, inert.text, where=where, notes=notes, sections=inert.sections),
+            sent_at=letter.sent_at,
+            data=letter.data,
+            in_reply_to=letter.in_reply_to,
+            type=letter.type,
+            evidence=inert.evidence,
+            requested_actions=inert.requested_actions,
+            requires_gate=bool(letter.requested_actions) or letter.type == "proposal",
+            neutralised=inert.kinds,
+            released_by=release.by if release else None,
+            released_at=release.at if release else None,
+            traceparent=traceparent,
+        )
+        return _encode(envelope)
+
+
+class _Inert:
+    """Every field of a letter that a model may read, neutralised."""
+
+    __slots__ = ("evidence", "kinds", "requested_actions", "sections", "text")
+
+    def __init__(self, letter: Letter, data_json: bytes) -> None:
+        self.text, self.kinds = neutralise(letter.text)
+        self.sections: list[tuple[str, str]] = []
+        self.evidence = self._section("evidence", letter.evidence) if letter.evidence else ()
+        actions = letter.requested_actions
+        self.requested_actions = self._section("requested actions, not approved", actions) if actions else ()
+        if data_json:
+            self._section("data, as JSON", (data_json.decode(),))
+
+    def _section(self, label: str, items: tuple[str, ...]) -> tuple[str, ...]:
+        inert = [neutralise(item) for item in items]
+        self.kinds = tuple(dict.fromkeys([*self.kinds, *(kind for item in inert for kind in item.neutralised)]))
+        self.sections.append((label, "\n".join(item.text for item in inert)))
+        return tuple(item.text for item in inert)

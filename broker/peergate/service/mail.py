@@ -1,0 +1,214 @@
+"""The only way into an inbox. Direct messages, topic fan-out and releases all pass through here."""
+
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct
+
+from peergate.bus import frames
+from peergate.rules import inbound
+from peergate.rules.limits import check_size, is_limit, passed, spend_token
+from peergate.service import holds
+from peergate.service.call import Call
+from peergate.service.letters import Letter, Parcel, Release
+from peergate.service.members import Member
+from peergate.service.notices import notify
+from peergate.service.registry import Hook
+from peergate.service.settings import inbound_decision, settings_of
+from peergate.store.cold import ColdTable
+from peergate.store.mailboxes import MAILBOXES
+from peergate.store.state import Slot
+from peergate.wire import subjects
+from peergate.wire.decision import Decision, Outcome, accept, hold, refuse, strictness
+from peergate.wire.names import EVERYONE
+from peergate.wire.ops.holds import Hold
+from peergate.wire.ops.messages import Routed
+
+# Room for the trace header, or for the page around an envelope that is read back.
+_PAYLOAD_MARGIN = 1024
+
+
+class Arrival(Struct, frozen=True, array_like=True):
+    """A message that an agent received, remembered so that the agent can refer to it by id."""
+
+    sender: str
+    seq: int
+    depth: int = 0
+    traceparent: str | None = None
+
+
+class Buckets(dict[tuple[str, str], float]):
+    """When each pair's token bucket will be full again. A pair that is absent has a full one."""
+
+    tidy_at = 1024
+
+
+RECEIVED = ColdTable("received", tuple[Arrival, ...])
+BUCKETS = Slot(lambda _: Buckets())
+
+SEND_CHECKS: Hook[Callable[[Call, Member, Letter], Decision | None]] = Hook()
+"""Asked once a message, and again at its release, with the sender. A refusal stops it for every recipient."""
+PAIR_CHECKS: Hook[Callable[[Call, Member, Member, Letter], Decision | None]] = Hook()
+"""Asked for each recipient, and again at a release, with the sender and the recipient. They can only tighten."""
+ON_DELIVERED: Hook[Callable[[Call, Member, Letter, int], None]] = Hook()
+"""Run with the recipient, the letter and its `seq` as it enters the mailbox."""
+ON_ACKED: Hook[Callable[[Call, Member, list[int]], None]] = Hook()
+"""Run with the recipient and the numbers of the messages that it has just acknowledged."""
+
+
+def received_key(recipient: Member, id: str) -> str:
+    return f"{recipient.uid} {id}"
+
+
+def arrivals(call: Call, recipient: Member, id: str) -> tuple[Arrival, ...]:
+    """Every message with this id that the agent has received. Ids are per sender, so there may be several."""
+    return call[RECEIVED].get(received_key(recipient, id)) or ()
+
+
+def check_letter(call: Call, sender: Member, parcel: Parcel) -> Decision | None:
+    """The refusals that do not depend on the recipient."""
+    letter = parcel.letter
+    refusal = inbound.may_send(settings_of(call, sender.name), settings_of(call, EVERYONE)) or check_size(
+        parcel.text_bytes, letter.data, len(parcel.data_json), call.limits
+    )
+    for check in SEND_CHECKS:
+        refusal = refusal or check(call, sender, letter)
+    return refusal
+
+
+def judge(call: Call, sender: Member, recipient: Member, letter: Letter) -> Decision:
+    """The inbound decision for one recipient, limits aside. It changes nothing."""
+    decision = inbound_decision(call, sender, recipient)
+    for check in PAIR_CHECKS:
+        if other := check(call, sender, recipient, letter):
+            decision = max(decision, other, key=strictness)
+    return decision
+
+
+def route(call: Call, parcel: Parcel, recipient: Member) -> Routed:
+    """Decide the caller's letter for one recipient, then deliver it or hold it, and audit that."""
+    letter, sender = parcel.letter, call.caller
+    decision = judge(call, sender, recipient, letter)
+    seq = held = None
+    if decision.outcome is not Outcome.REFUSED:
+        decision = _spend_token(call, sender, recipient) or decision
+    if decision.outcome is Outcome.ACCEPTED:
+        delivered = _deliver(call, parcel, recipient, call.traceparent, None)
+        decision, seq = (decision, delivered) if isinstance(delivered, int) else (delivered, None)
+    elif decision.outcome is Outcome.HELD:
+        if full := holds.queue_full(call, sender, recipient.name):
+            decision = full
+        else:
+            held = _hold(call, letter, recipient, decision)
+    audit_letter(call, parcel, decision, to=recipient.name, seq=seq, held=held)
+    return Routed(
+        outcome=decision.outcome,
+        reason=decision.reason,
+        rule=decision.rule,
+        detail=decision.detail,
+        to=recipient.name,
+        seq=seq,
+        hold=held,
+    )
+
+
+def audit_letter(
+    call: Call, parcel: Parcel, decision: Decision, *, to: str, seq: int | None = None, held: str | None = None
+) -> None:
+    letter = parcel.letter
+    facts: dict[str, object] = {"bytes": parcel.text_bytes}
+    if letter.to != to:
+        facts["via"] = letter.to
+    if letter.in_reply_to:
+        facts["in_reply_to"] = letter.in_reply_to
+    if seq and parcel.inert.kinds:
+        facts["neutralised"] = parcel.inert.kinds
+    call.audit(decision, id=letter.id, to=to, ref=held, inbox_seq=seq, digest=parcel.digest, facts=facts)
+
+
+def acknowledge(call: Call, recipient: Member, seqs: Iterable[int]) -> int:
+    """Return how many messages and notices that removed."""
+    box = call[MAILBOXES][recipient.uid]
+    notices = len(box.notices)
+    messages = call[MAILBOXES].remove(box, seqs)
+    for acked in ON_ACKED:
+        acked(call, recipient, messages)
+    return len(messages) + notices - len(box.notices)
+
+
+def _spend_token(call: Call, sender: Member, recipient: Member) -> Decision | None:
+    buckets, limits, now = call[BUCKETS], call.limits, call.now.timestamp()
+    pair = (sender.root or sender.name, recipient.name)
+    before = buckets.get(pair, 0)
+    full_at = spend_token(before, now, limits)
+    if full_at is None:
+        what = f"You have sent {recipient.name} a burst of {limits.pair_burst:,} and must slow down"
+        return passed("rate_limited", "pair_rate_per_s", limits, what)
+    buckets[pair] = full_at
+    call.state.undo.append((buckets.__setitem__, (pair, before)))
+    if len(buckets) > buckets.tidy_at:
+        for full in [key for key, when in buckets.items() if when <= now]:
+            del buckets[full]
+        buckets.tidy_at = 2 * len(buckets) + Buckets.tidy_at
+    return None
+
+
+def _deliver(
+    call: Call, parcel: Parcel, recipient: Member, traceparent: str | None, release: Release | None
+) -> int | Decision:
+    """The message's `seq`, or the limit that stops it."""
+    letter, limits, mailboxes = parcel.letter, call.limits, call[MAILBOXES]
+    box = mailboxes[recipient.uid]
+    if len(box.messages) >= limits.inbox_depth:
+        return passed("inbox_full", "inbox_depth", limits, f"{recipient.name} has {len(box.messages):,} unread")
+    seq = box.seq + 1
+    body = parcel.envelope(seq, traceparent, release)
+    if len(body) > (room := call.broker.link.max_payload - _PAYLOAD_MARGIN):
+        detail = f"The envelope would be {len(body):,} bytes; NATS's max_payload leaves room for {room:,}."
+        return refuse("envelope_too_large", "limits.max_payload", detail)
+
+    received, key = call[RECEIVED], received_key(recipient, letter.id)
+    earlier = tuple(arrival for arrival in received.get(key) or () if arrival.sender != letter.sender)
+    received.put(key, (*earlier, Arrival(letter.sender, seq, letter.depth, traceparent)), ttl_s=limits.id_ttl_s)
+    mailboxes.append(box, body, original=None if parcel.inert.text == letter.text else letter.text)
+    subject = subjects.inbox(call.tenant, recipient.name, letter.channel).encode()
+    call.publish(frames.encode(subject, body, subjects.ack(call.tenant, recipient.name, seq).encode(), traceparent))
+    for delivered in ON_DELIVERED:
+        delivered(call, recipient, letter, seq)
+    return seq
+
+
+def _hold(call: Call, letter: Letter, recipient: Member, decision: Decision) -> str:
+    held = holds.place(call, MESSAGE, letter, decision, id=letter.id, to=recipient.name, preview=letter.text)
+    detail = f"A message from {letter.sender} is held until an operator releases it."
+    notify(call, recipient, "hold", detail, hold=held.hold, sender=letter.sender, state=held.state, reason=held.reason)
+    return held.hold
+
+
+def _release(call: Call, held: Hold, letter: Letter) -> Decision:
+    sender, recipient, parcel = call.agent(held.sender), call.agent(held.to), Parcel(letter)
+    verdict = check_letter(call, sender, parcel) or judge(call, sender, recipient, letter)
+    if not verdict.refused:
+        released = accept("released", "operator", f"{call.caller.name} released it, which approves nothing.")
+        traceparent = call.continue_trace(held.traceparent, f"release {held.to}", released)
+        delivered = _deliver(call, parcel, recipient, traceparent, Release(call.caller.name, call.now))
+        if isinstance(delivered, int):
+            call.audit(
+                released,
+                op="message.deliver",
+                id=letter.id,
+                sender=sender.name,
+                to=recipient.name,
+                ref=held.hold,
+                inbox_seq=delivered,
+                facts={"neutralised": parcel.inert.kinds} if parcel.inert.kinds else None,
+                traceparent=traceparent,
+            )
+            return released
+        verdict = delivered
+    # A limit or a freeze will pass, so the message goes on waiting.
+    if is_limit(verdict) or verdict.reason == "frozen":
+        return hold(verdict.reason, verdict.rule, f"{verdict.detail} It stays held.")
+    return verdict
+
+
+MESSAGE = holds.HoldKind(name="message", body=Letter, release=_release)

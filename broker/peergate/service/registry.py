@@ -1,0 +1,77 @@
+"""How a feature joins the dispatcher.
+
+To add an operation, declare it in `wire/ops/` and decorate one function in `service/handlers/` with `@handles`.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+from peergate.service.call import Call
+from peergate.store.cold import ColdTable
+from peergate.store.tables import Table
+from peergate.wire.decision import Decision
+from peergate.wire.operation import Operation, Q, Query, R
+
+F = TypeVar("F", bound=Callable[..., object])
+V = TypeVar("V")
+
+Later = Callable[[], Awaitable[R]]
+"""A query's answer that needs Redis. It is awaited once all earlier changes are on disk, and must change nothing."""
+
+Handler = Callable[[Call, Q], R | Decision | Later[R]]
+Finisher = Callable[[Call, R], Awaitable[R]]
+Foresight = Callable[[Call, Q], Iterable[tuple[ColdTable[Any], str]]]
+
+HANDLERS: dict[str, Handler[Any, Any]] = {}
+FINISHERS: dict[str, Finisher[Any]] = {}
+FORESIGHT: dict[str, list[Foresight[Any]]] = {}
+WHEN_DUE: dict[str, Callable[[Call, Any], object]] = {}
+
+
+def handles(operation: Operation[Q, R]) -> Callable[[Handler[Q, R]], Handler[Q, R]]:
+    """Register the function that decides an operation. It never awaits, so nothing changes under it.
+
+    It may run more than once (see `store.cold.Miss`), so it has its effects through the call alone.
+    """
+    return _recorder(HANDLERS, operation.name)
+
+
+def finishes(operation: Operation[Q, R]) -> Callable[[Finisher[R]], Finisher[R]]:
+    """Register a step between a change's commit and its reply, for retries too. What it adds is never stored."""
+    return _recorder(FINISHERS, operation.name)
+
+
+def foresees(operation: Operation[Q, R]) -> Callable[[Foresight[Q]], Foresight[Q]]:
+    """Register the cold rows that a request will probably read, so that a whole round's are fetched together."""
+
+    def record(function: Foresight[Q]) -> Foresight[Q]:
+        FORESIGHT.setdefault(operation.name, []).append(function)
+        return function
+
+    return record
+
+
+def when_due(table: Table[V]) -> Callable[[Callable[[Call, V], object]], Callable[[Call, V], object]]:
+    """Register what the broker does when a row's `due` time comes. Without this, the row is deleted."""
+    return _recorder(WHEN_DUE, table.name)
+
+
+def _recorder(registry: dict[str, Any], name: str) -> Callable[[F], F]:
+    def record(function: F) -> F:
+        if registry.setdefault(name, function) is not function:
+            raise ValueError(f"{name} is registered twice")
+        return function
+
+    return record
+
+
+class Hook(list[F], Generic[F]):
+    """Functions that other features add to one step, with `@HOOK.add`. None may rely on their order."""
+
+    def add(self, function: F) -> F:
+        self.append(function)
+        return function
+
+
+GUARDS: Hook[Callable[[Call, Operation[Any, Any], Query], Decision | None]] = Hook()
+"""Run before every handler. One that returns a refusal stops the request."""
