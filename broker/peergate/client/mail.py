@@ -1,6 +1,7 @@
 """Sending and receiving."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from msgspec import DecodeError, json
@@ -121,6 +122,22 @@ class Mail(Client):
             yield notice
             if ack:
                 self._acks.add(notice.seq)
+
+    async def watch(self) -> AsyncIterator[Envelope | Notice]:
+        """Unread and then new messages and notices, in one order. It acknowledges nothing and takes from no loop."""
+        feed: Feed[Any] = Feed(
+            self.connection, lambda page: sorted([*page.messages, *page.notices], key=attrgetter("seq"))
+        )
+
+        def arrived(item: Envelope | Notice) -> None:
+            feed.arrived(item.seq, item)
+
+        self.watchers.append(arrived)
+        try:
+            while True:
+                yield await feed.next()
+        finally:
+            self.watchers.remove(arrived)
 
     async def unread(self, *, after: int = 0, limit: int = 100) -> list[Message]:
         """A page of what is unread now. This neither waits nor acknowledges."""
