@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any
 from peergate.version import VERSION
 
 if TYPE_CHECKING:
+    from peergate import blocking as blocking
     from peergate.client.api import *  # noqa: F403
 
 __version__ = VERSION
 
 
 def __getattr__(name: str) -> Any:
+    if name == "blocking":
+        return import_module("peergate.blocking")
     # `from peergate import tracing` asks here first, and must go on to find the submodule.
     if name.startswith("__") or find_spec(f"{__name__}.{name}"):
         raise AttributeError(name)

@@ -37,6 +37,13 @@ class Limits(Struct, frozen=True, kw_only=True):
     repeat_window_s: Seconds = 30
     delegation_depth: Count = 3
     delegation_children: Count = 8
+    delegation_ttl_s: Seconds = DAY_S
+    delegations_per_tree: Count = 2_000
+    memory_text_bytes: Count = 32 * KIB
+    memory_records: Count = 1_000_000
+    memory_bytes_per_agent: Count = 256 * KIB * KIB
+    memory_working_s: Seconds = 7 * DAY_S
+    memory_revocations: Count = 10_000
 
 
 SetLimits: Any = defstruct(
