@@ -35,6 +35,13 @@ class Limits(Struct, frozen=True, kw_only=True):
     loop_depth: Count = 30
     repeat_count: Count = 3
     repeat_window_s: Seconds = 30
+    loop_memory_s: Seconds = 7 * DAY_S
+    conversation_turns: Count = 100
+    conversation_size: Count = 32
+    conversations_open: Count = 100
+    conversations_kept: Count = 1_000
+    conversation_ttl_s: Seconds = 7 * DAY_S
+    conversation_rest_s: Seconds = 600
     delegation_depth: Count = 3
     delegation_children: Count = 8
     delegation_ttl_s: Seconds = DAY_S
