@@ -1,0 +1,1 @@
+"""The web console, with the metrics and notifications that share its set-up."""
