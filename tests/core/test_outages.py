@@ -1,5 +1,6 @@
 import asyncio
 import os
+import random
 import signal
 
 import anyio
@@ -92,3 +93,19 @@ async def test_the_sdk_finds_a_last_delivery_that_was_lost(team):
     await ada.send("bob", "never published to this client")
     with anyio.fail_after(15):
         assert (await anext(inbox)).text == "never published to this client"
+
+
+async def test_ids_in_any_order_are_still_recognised_after_a_restart(own_team):
+    await own_team.operator.set_limits(pair_burst=10_000)
+    ada, bob = await own_team.agent("ada"), await own_team.agent("bob")
+    rng = random.Random(7)
+    ids = sorted({"".join(rng.choices("01 é~", k=rng.choice([1, 2, 3, 20]))) for _ in range(200)})
+
+    async def send_all(some):
+        return {id: await ada.send("bob", repr(id), id=id) for id in rng.sample(some, len(some))}
+
+    first = await send_all(ids[::2])
+    await anyio.to_thread.run_sync(own_team.broker.restart)
+    assert first.items() <= (await send_all(ids)).items()
+    await send_all(ids)
+    assert len(await bob.unread(limit=1000)) == len(ids)

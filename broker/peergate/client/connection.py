@@ -17,6 +17,7 @@ from peergate.bus.credentials import Credentials
 from peergate.bus.link import Link
 from peergate.wire import subjects
 from peergate.wire.errors import ErrorReply, InvalidRequest, PeergateError, Unavailable, error_from
+from peergate.wire.names import new_id
 from peergate.wire.operation import Change, Operation, Q, R
 
 _WINDOW = 512
@@ -108,7 +109,7 @@ class Connection:
         if isinstance(request, Change) and request.id is None and operation.needs_id:
             # The caller's own object stays without one, so that passing it again is a new attempt.
             request = request.__copy__()  # type: ignore[attr-defined]
-            force_setattr(request, "id", secrets.token_hex(12))
+            force_setattr(request, "id", new_id())
         try:
             payload = _encode(request)
         except (TypeError, ValueError, RecursionError) as error:

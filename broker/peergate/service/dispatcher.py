@@ -17,10 +17,12 @@ from peergate.service import handlers
 from peergate.service.call import Batch, Broker, Call, describe
 from peergate.service.decoding import decode
 from peergate.service.intake import Request
-from peergate.service.members import BROKER, MEMBERS
+from peergate.service.members import BROKER, MEMBERS, Member
+from peergate.service.membership import ON_REMOVED
 from peergate.service.notices import notify
 from peergate.service.registry import FINISHERS, FORESIGHT, GUARDS, HANDLERS, Later
-from peergate.store.cold import ColdRows, ColdTable, Miss, fetch
+from peergate.store.cold import ColdRows, Miss, fetch
+from peergate.store.ids import IdRows, IdTable
 from peergate.store.state import State
 from peergate.wire.catalog import CATALOG
 from peergate.wire.decision import Decision, Outcome, refuse
@@ -39,7 +41,7 @@ class Remembered(Struct, frozen=True, array_like=True):
     answer: Raw
 
 
-ANSWERS = ColdTable("answer", Remembered)
+ANSWERS = IdTable("answer", Remembered)
 
 _encode = json.Encoder().encode
 _canonical = json.Encoder(order="deterministic").encode
@@ -218,6 +220,13 @@ class Dispatcher:
         span = self._broker.tracer.start_span(f"process {call.op}", parent, SpanKind.SERVER, attributes)
         call.traceparent = tracing.traceparent(span)
         return span
+
+
+@ON_REMOVED.add
+def _forget_ids(call: Call, member: Member) -> None:
+    for rows in call.state.slots.values():
+        if isinstance(rows, IdRows):
+            rows.drop_owner(member.uid)
 
 
 def _finished(call: Call, operation: Operation[Any, Any], answer: bytes) -> Answer:

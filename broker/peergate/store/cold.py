@@ -23,9 +23,12 @@ class Miss(Exception):
 
 class ColdTable(Slot["ColdRows[V]"], Generic[V]):
     def __init__(self, name: str, row: type[V]) -> None:
-        super().__init__(lambda state: ColdRows(self, state))
+        super().__init__(self.open)
         self.name = name
         self.decode = json.Decoder(row).decode
+
+    def open(self, state: State) -> "ColdRows[V]":
+        return ColdRows(self, state)
 
 
 class ColdRows(Part, Generic[V]):

@@ -1,6 +1,9 @@
 """Names, topics and ids. What passes here is safe as part of a NATS subject or a Redis key."""
 
+import os
+import random
 import re
+import time
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -12,6 +15,8 @@ from peergate.wire.errors import InvalidRequest, quote
 MAIN_TENANT = "main"
 FIRST_OPERATOR = "operator"
 EVERYONE = "*"
+ID_LENGTH_LIMIT = 128
+ID_CLOCK_DIGITS = 13
 
 Name = Annotated[str, Meta(description="[a-z0-9][a-z0-9_-]{0,63}; case and surrounding spaces are folded.")]
 Id = Annotated[str, Meta(description="1 to 128 printable characters.")]
@@ -21,6 +26,9 @@ _NAME = re.compile(_TOKEN)
 _TOPIC = re.compile(rf"{_TOKEN}(\.{_TOKEN})*")
 _PATTERN = re.compile(rf"(({_TOKEN}|\*)\.)*({_TOKEN}|\*|>)")
 _TOPIC_LENGTH = 200
+# Not the shared generator, which an application may seed.
+_random = random.Random()
+os.register_at_fork(after_in_child=_random.seed)
 
 
 def _fold(text: str) -> str:
@@ -71,8 +79,13 @@ def parse_host(text: str) -> str:
     return host
 
 
+def new_id() -> str:
+    """It starts with random digits, so a short prefix names it, and ends with the time, which `store.ids` can use."""
+    return f"{_random.getrandbits(48):012x}{time.time_ns() // 1000:0{ID_CLOCK_DIGITS}x}"
+
+
 def parse_id(text: str) -> str:
-    if not (0 < len(text) <= 128 and text.isprintable()):
+    if not (0 < len(text) <= ID_LENGTH_LIMIT and text.isprintable()):
         raise InvalidRequest(f"{quote(text)} is not an id: use 1 to 128 printable characters")
     return text
 
