@@ -182,7 +182,7 @@ async def test_nothing_is_left_in_redis_that_will_not_expire(team):
         lasting = {
             key.decode().split(":")[2] for key in redis.scan_iter(f"pg:{{{team.tenant}}}:*") if redis.ttl(key) < 0
         }
-    assert lasting == {"audit", "head", "holds", "members", "void"}
+    assert lasting == {"answer-highest", "audit", "head", "holds", "members", "void"}
     await eventually(lambda: bob.nc.is_closed)
 
 

@@ -16,10 +16,10 @@ from peergate.service.call import Call
 from peergate.service.members import Member
 from peergate.service.membership import ON_REMOVED
 from peergate.service.notices import notify
-from peergate.service.registry import when_due
+from peergate.service.registry import Hook, when_due
 from peergate.store.cold import ColdTable
 from peergate.store.tables import Table
-from peergate.wire.decision import Decision, accept, refuse
+from peergate.wire.decision import Decision, accept, hold, refuse
 from peergate.wire.ops.holds import Hold, HoldState
 
 B = TypeVar("B", bound=Struct)
@@ -48,6 +48,9 @@ HOLDS = Table(
     due=lambda held: held.settled_at + _KEPT_AFTER_SETTLING if held.settled_at else held.expires_at,
 )
 BODIES = ColdTable("held", Body)
+
+RELEASE_CHECKS: Hook[Callable[[Call, Hold], Decision | None]] = Hook()
+"""Asked before a hold of any kind is released. Any decision stops the release, and the hold goes on waiting."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,15 +117,22 @@ def place(
 def release(call: Call, held: Hold) -> Decision:
     if refusal := _too_late(call, held, HoldState.RELEASED):
         return refusal
-    kind = HoldKind.by_name[held.kind]
-    body = call[BODIES].get(held.hold)
-    assert body
-    decision = kind.release(call, held, json.decode(body.json, type=kind.body))
+    if stop := next(filter(None, (check(call, held) for check in RELEASE_CHECKS)), None):
+        decision = stays_held(stop)
+    else:
+        kind, body = HoldKind.by_name[held.kind], call[BODIES].get(held.hold)
+        assert body
+        decision = kind.release(call, held, json.decode(body.json, type=kind.body))
     if decision.held:
         _audit(call, held, decision, "hold.release")
     else:
         settle(call, held, HoldState.RELEASED if decision.accepted else HoldState.REFUSED, decision, op="hold.release")
     return decision
+
+
+def stays_held(stop: Decision) -> Decision:
+    """The answer to a release that something passing, such as a limit, has stopped."""
+    return hold(stop.reason, stop.rule, f"{stop.detail} It stays held.")
 
 
 def deny(call: Call, held: Hold, note: str | None) -> Decision:

@@ -31,6 +31,10 @@ class Limits(Struct, frozen=True, kw_only=True):
     id_ttl_s: Seconds = DAY_S
     topics_per_agent: Count = 256
     leases_per_agent: Count = 10_000
+    key_ttl_s: Seconds = 7 * DAY_S
+    open_reservations: Count = 100_000
+    scope_policies: Count = 10_000
+    waiters_per_agent: Count = 256
     fanout_bytes: Count = 64 * KIB * KIB
     loop_depth: Count = 30
     repeat_count: Count = 3
