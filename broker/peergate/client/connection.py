@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from typing import Any
 
@@ -95,15 +95,10 @@ class Connection:
         """Held and refused come back as results. Anything else that is not success raises a `PeergateError`."""
         if not self.tracer:
             return await self._call(operation, request, timeout, traceparent)
-        from opentelemetry.trace import SpanKind
+        from peergate.client import spans
 
-        destination = getattr(request, "to", None) or operation.name
-        context = tracing.parent(traceparent) if traceparent else None
-        attributes = {"messaging.system": "peergate", "messaging.destination.name": destination}
-        with self.tracer.start_span(
-            f"send {destination}", context, SpanKind.PRODUCER, attributes, record_exception=False
-        ) as span:
-            return await self._call(operation, request, timeout, tracing.traceparent(span))
+        call = partial(self._call, operation, request, timeout)
+        return await spans.sending(self.tracer, operation, request, traceparent, call)
 
     async def _call(self, operation: Operation[Q, R], request: Q, timeout: float | None, traceparent: str | None) -> R:
         if isinstance(request, Change) and request.id is None and operation.needs_id:

@@ -46,11 +46,12 @@ class Broker:
 class Batch:
     """What happens once the open commit is on disk, and not before."""
 
-    __slots__ = ("callbacks", "publishes", "spans")
+    __slots__ = ("callbacks", "publishes", "records", "spans")
 
     def __init__(self) -> None:
         self.publishes: list[bytes] = []
         self.callbacks: list[Callable[[], object]] = []
+        self.records: list[AuditRecord] = []
         self.spans: list[Span] = []
 
 
@@ -120,21 +121,23 @@ class Call:
         if decision:
             record.reason, record.rule, record.detail = decision.reason, decision.rule, decision.detail
         self._slots[AUDIT].append(record)
+        self.batch.records.append(record)
         self.audited = True
 
-    def continue_trace(self, traceparent: str | None, name: str, decision: Decision | None = None) -> str | None:
+    def continue_trace(
+        self, traceparent: str | None, name: str, decision: Decision | None = None, *, since: datetime | None = None
+    ) -> str | None:
         """Add a span to an earlier request's trace, such as a held message's, and return the context to pass on."""
         if not self.broker.tracer:
             return traceparent
-        span = self.broker.tracer.start_span(name, tracing.parent(traceparent))
-        span.set_attributes({"peergate.tenant": self.tenant, "peergate.caller": self.caller.name})
+        span = self.broker.tracer.start_span(
+            name,
+            tracing.parent(traceparent),
+            attributes={"peergate.tenant": self.tenant, "peergate.caller": self.caller.name},
+            links=tracing.links(self.traceparent),
+            start_time=int(since.timestamp() * 1e9) if since else None,
+        )
         if decision:
-            describe(span, decision)
+            tracing.describe(span, decision)
         self.batch.spans.append(span)
         return tracing.traceparent(span)
-
-
-def describe(span: "Span", decision: Decision) -> None:
-    span.set_attributes(
-        {"peergate.outcome": str(decision.outcome), "peergate.reason": decision.reason, "peergate.rule": decision.rule}
-    )

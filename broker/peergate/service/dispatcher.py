@@ -13,8 +13,8 @@ from msgspec import Raw, Struct, json
 
 from peergate import tracing
 from peergate.bus import frames
-from peergate.service import handlers
-from peergate.service.call import Batch, Broker, Call, describe
+from peergate.service import handlers, spans
+from peergate.service.call import Batch, Broker, Call
 from peergate.service.decoding import decode
 from peergate.service.intake import Request
 from peergate.service.members import BROKER, MEMBERS, Member
@@ -129,7 +129,7 @@ class Dispatcher:
             return b""
         if request.headers:
             call.traceparent = frames.traceparent(request.headers)
-        span = self._start_span(call)
+        traced = spans.begin(self._broker.tracer, call, request) if self._broker.tracer else None
         try:
             if request.error:
                 raise request.error
@@ -137,24 +137,21 @@ class Dispatcher:
         except Miss:
             raise
         except Exception as error:
-            result, answer = None, self._failed(call, request, error)
-            if span:
-                span.set_attribute("error.type", getattr(error, "code", _INTERNAL.code))
-        if span:
-            if isinstance(result, Decision):
-                describe(span, result)
-            self.batch.spans.append(span)
+            result, answer = error, self._failed(call, request, error)
+        if traced:
+            spans.finish(call, traced, result)
         return answer
 
     def _atomically(self, call: Call, step: Callable[..., T], *arguments: object) -> T:
         batch = call.batch
-        publishes, callbacks, spans = len(batch.publishes), len(batch.callbacks), len(batch.spans)
+        publishes, callbacks = len(batch.publishes), len(batch.callbacks)
+        records, traced = len(batch.records), len(batch.spans)
         self._state.undo.clear()
         try:
             return step(call, *arguments)
         except BaseException:
             self._state.roll_back()
-            del batch.publishes[publishes:], batch.callbacks[callbacks:], batch.spans[spans:]
+            del batch.publishes[publishes:], batch.callbacks[callbacks:], batch.records[records:], batch.spans[traced:]
             raise
 
     def _carry_out(self, call: Call, request: Request) -> tuple[object, Answer]:
@@ -200,26 +197,12 @@ class Dispatcher:
 
     def _failed(self, call: Call, request: Request, error: Exception) -> bytes:
         if not isinstance(error, PeergateError):
-            log.error("%s failed in the tenant %s", call.op, call.tenant, exc_info=error)
+            fields = {"trace_id": tracing.trace_id(call.traceparent)}
+            log.error("%s failed in the tenant %s", call.op, call.tenant, exc_info=error, extra={"fields": fields})
             error = _INTERNAL
         call.audit(outcome="error", reason=error.code, facts={"forged": request.forged} if request.forged else None)
         _tell_unheard(call, request, refuse(error.code, "request", "Repeat it with a reply subject to see why."))
         return _encode(error.reply())
-
-    def _start_span(self, call: Call) -> Any:
-        if not self._broker.tracer:
-            return None
-        from opentelemetry.trace import SpanKind
-
-        attributes = {
-            "messaging.system": "peergate",
-            "peergate.tenant": call.tenant,
-            "peergate.caller": call.caller.name,
-        }
-        parent = tracing.parent(call.traceparent)
-        span = self._broker.tracer.start_span(f"process {call.op}", parent, SpanKind.SERVER, attributes)
-        call.traceparent = tracing.traceparent(span)
-        return span
 
 
 @ON_REMOVED.add

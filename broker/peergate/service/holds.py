@@ -151,8 +151,7 @@ def settle(
     call[HOLDS].put(held.hold, held)
     call[BODIES].delete(held.hold)
     _audit(call, held, decision, op)
-    if state is not HoldState.RELEASED:
-        call.continue_trace(held.traceparent, f"settle {held.to}", decision)
+    call.continue_trace(held.traceparent, f"hold {held.kind}", decision, since=held.held_at)
     if sender := call.find_agent(held.sender):
         detail = f"Your held {held.kind} for {held.to} is now {state}. {decision.detail} {note or ''}".rstrip()
         fields = {"id": held.id, "hold": held.hold, "to": held.to, "state": state, "reason": decision.reason}

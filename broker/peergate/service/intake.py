@@ -1,6 +1,7 @@
 """Requests that have arrived and are not yet answered: bounded for each caller, and taken in turn."""
 
 import re
+import time
 from collections import deque
 from typing import Any
 
@@ -40,7 +41,20 @@ class Line:
 
 
 class Request:
-    __slots__ = ("body", "error", "forged", "headers", "line", "member", "op", "operation", "payload", "reply", "stray")
+    __slots__ = (
+        "arrived",
+        "body",
+        "error",
+        "forged",
+        "headers",
+        "line",
+        "member",
+        "op",
+        "operation",
+        "payload",
+        "reply",
+        "stray",
+    )
 
     body: Any
     line: Line
@@ -48,6 +62,7 @@ class Request:
     def __init__(
         self, member: Member | None, op: str, reply: bytes, headers: bytes, payload: bytes, *, stray: bool
     ) -> None:
+        self.arrived = time.monotonic()
         self.member = member
         """Who had the name when the request arrived."""
         self.op = op

@@ -19,6 +19,7 @@ from peergate.service.dispatcher import Answer, Dispatcher, refusal
 from peergate.service.intake import Intake, Line, Request, is_own_reply
 from peergate.service.mail import acknowledge
 from peergate.service.members import MEMBERS, Member
+from peergate.service.meter import METER
 from peergate.service.notices import notify
 from peergate.service.registry import WHEN_DUE, Later
 from peergate.store.cold import Miss, fetch
@@ -65,6 +66,7 @@ class Writer:
         self._work = asyncio.Event()
         self._uncommitted = asyncio.Event()
         self._reply_prefix = subjects.reply_prefix(state.tenant, "").encode()
+        state.submit = self.submit
 
     def receive(self, name: bytes, op: bytes, reply: bytes, headers: bytes, payload: bytes) -> None:
         caller, operation = name.decode(errors="replace"), op.decode(errors="replace")
@@ -86,10 +88,17 @@ class Writer:
 
     async def submit(self, op: str, job: Callable[[Call], object]) -> None:
         """Have the broker itself do something, and return once that is on disk."""
-        committed = asyncio.Event()
-        self._jobs += [(op, job), (op, lambda call: call.after_commit(committed.set))]
+        committed, done = asyncio.Event(), asyncio.Event()
+
+        def carry_out(call: Call) -> None:
+            job(call)
+            call.after_commit(done.set)
+
+        self._jobs += [(op, carry_out), (op, lambda call: call.after_commit(committed.set))]
         self._work.set()
         await committed.wait()
+        if not done.is_set():
+            raise PeergateError(f"the broker failed on {op}", code="internal")
 
     async def run(self) -> None:
         """Ends only by raising, or by being cancelled. Either way every waiting caller is answered."""
@@ -165,8 +174,9 @@ class Writer:
                 else:
                     self._finishing.add(request)
                     tasks.start_soon(self._finish, request, answer)
-            self._committing = []
+            answered, self._committing = self._committing, []
             self._broker.link.write(publishes)
+            state[METER].committed(batch.records, [request.arrived for request, _ in answered])
             for span in batch.spans:
                 span.end()
             for callback in batch.callbacks:

@@ -1,7 +1,7 @@
 """One tenant's state in memory, and the writes that are waiting to be committed."""
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -47,6 +47,9 @@ class Slot(Generic[T]):
 
 
 class State:
+    submit: Callable[[str, Callable[[Any], object]], Awaitable[None]]
+    """The writer's `submit`, for a query that learns only from Redis that it has something to record."""
+
     def __init__(self, lease: Lease) -> None:
         self.lease = lease
         self.tenant = lease.tenant
