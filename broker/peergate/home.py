@@ -31,6 +31,18 @@ class Home:
     def secret_file(self) -> Path:
         return self.path / "keys" / "root.secret"
 
+    @property
+    def local_redis_url(self) -> str:
+        """The Redis that `peergate up` runs."""
+        from urllib.parse import quote
+
+        return f"unix://{quote(os.fsencode(self.path))}/run/redis.sock"
+
+    def make(self) -> None:
+        """An existing folder that holds other things keeps its mode: all that peergate puts in it is private."""
+        if not self.path.exists() or not any(self.path.iterdir()):
+            make_private(self.path)
+
     def creds(self, tenant: str, name: str) -> Path:
         return self.path / "creds" / tenant / f"{name}.creds"
 
@@ -52,16 +64,23 @@ def find_url(creds: Path | None = None) -> str:
     return Home.find().url() or f"nats://127.0.0.1:{DEFAULT_PORT}"
 
 
-def write_private(path: Path, text: str) -> None:
+def make_private(folder: Path) -> None:
+    """Make a folder, or an existing one, its owner's alone."""
+    if not folder.parent.exists():
+        make_private(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    folder.chmod(0o700)
+
+
+def write_private(path: Path, content: str | bytes) -> None:
     """Replace a file whole and durably. It, and any folder made for it, is readable by its owner only."""
     import tempfile
 
-    for folder in reversed(path.parents):
-        if not folder.exists():
-            folder.mkdir(mode=0o700, exist_ok=True)
+    if not path.parent.exists():
+        make_private(path.parent)
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-        file.write(text)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(content.encode() if isinstance(content, str) else content)
         file.flush()
         os.fsync(descriptor)
     Path(temporary).replace(path)

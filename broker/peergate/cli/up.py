@@ -1,30 +1,28 @@
 """`peergate up`."""
 
-import logging
-import signal
-
 import anyio
 import click
 
-from peergate.cli import session
+from peergate.cli import running, session
 from peergate.cli.output import say
 from peergate.home import DEFAULT_CONSOLE_PORT, DEFAULT_PORT
+
+_PORT = click.IntRange(0, 65535)
 
 
 @click.command()
 @session.home_option
-@click.option("--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="NATS's port.")
-@click.option("--console-port", type=click.IntRange(0, 65535), default=DEFAULT_CONSOLE_PORT, show_default=True)
+@click.option("--port", type=_PORT, default=DEFAULT_PORT, show_default=True, help="NATS's port; 0 picks a free one.")
+@click.option("--console-port", type=_PORT, default=DEFAULT_CONSOLE_PORT, show_default=True, help="The console's port.")
 def up(port: int, console_port: int) -> None:
-    """Start NATS, Redis and the interceptor on loopback, and run until Ctrl-C."""
+    """Start NATS, Redis, the interceptor and the console on loopback, and run until Ctrl-C."""
     from peergate.local.up import up as start
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    home = session.home()
 
-    async def serve() -> None:
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-            async with start(session.home(), port=port, say=say) as url:
-                say(f"peergate ready at {url}")
-                await anext(signals)
+    async def main() -> None:
+        async with start(home, port=port, say=say) as url:
+            say(f"peergate ready at {url}\n  home     {home.path}\n{running.next_steps(home)}")
+            await anyio.sleep_forever()
 
-    session.run(serve())
+    running.until_stopped(main)

@@ -1,34 +1,35 @@
-"""The two servers' configuration files."""
-
-import json
-from pathlib import Path
+"""The two servers' configuration files. Their paths are relative, so that no folder's name needs quoting."""
 
 from peergate.bus.authority import Authority
 
 MAX_PAYLOAD = 8 << 20
 
-
-def nats_config(authority: Authority, *, listen: str, accounts: Path) -> str:
-    """The agents' account is not preloaded: that would put back a version without its revocations."""
-    return f"""\
-listen: {json.dumps(listen)}
-max_payload: {MAX_PAYLOAD}
-max_pending: {32 * MAX_PAYLOAD}
-operator: {json.dumps(authority.operator_jwt())}
-system_account: {authority.system_account}
-resolver: {{type: full, dir: {json.dumps(str(accounts), ensure_ascii=False)}}}
-resolver_preload: {{{authority.system_account}: {json.dumps(authority.system_jwt())}}}
-"""
-
-
-def redis_config(*, socket: Path, data: Path) -> str:
-    return f"""\
-port 0
-unixsocket {json.dumps(str(socket), ensure_ascii=False)}
-unixsocketperm 600
-dir {json.dumps(str(data), ensure_ascii=False)}
+DURABLE_REDIS = """\
 appendonly yes
 appendfsync always
 maxmemory-policy noeviction
 save ""
 """
+
+LOCAL_REDIS = f"""\
+port 0
+dir redis
+unixsocket ../run/redis.sock
+unixsocketperm 600
+{DURABLE_REDIS}"""
+
+
+def nats_accounts(authority: Authority) -> str:
+    """The agents' account is not preloaded: that would put back a version without its revocations."""
+    return f"""\
+max_payload: {MAX_PAYLOAD}
+max_pending: {32 * MAX_PAYLOAD}
+operator: "{authority.operator_jwt()}"
+system_account: {authority.system_account}
+resolver: {{type: full, dir: "nats"}}
+resolver_preload: {{{authority.system_account}: "{authority.system_jwt()}"}}
+"""
+
+
+def local_nats(authority: Authority, port: int) -> str:
+    return f'listen: "127.0.0.1:{port}"\n{nats_accounts(authority)}'

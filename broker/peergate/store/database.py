@@ -14,6 +14,7 @@ from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError as ConnectionLost
 from redis.exceptions import NoScriptError, RedisError
 
+from peergate.store.sockets import AnyPathConnection
 from peergate.wire.errors import Unavailable
 
 Command = Sequence[str]
@@ -43,6 +44,8 @@ class Database:
         pool = BlockingConnectionPool.from_url(
             url, max_connections=64, timeout=None, retry=retry, protocol=2, socket_timeout=None
         )
+        if url.startswith("unix:"):
+            pool.connection_class = AnyPathConnection
         self._redis = Redis.from_pool(pool)
 
     async def read(self, *command: str | int | bytes) -> Any:
