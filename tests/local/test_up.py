@@ -81,7 +81,7 @@ async def test_an_awkward_home_works_on_any_free_port(tmp_path):
     broker = Broker(folder / "home")
     broker.port = 0
     with broker:
-        url = re.match(r"peergate ready at (\S+)", broker.output)[1]
+        url = re.match(r"peergate ready at ([^\s,]+)", broker.output)[1]
         assert not url.endswith(":0")
         async with peergate.operate(broker.operator_creds) as operator:
             await operator.add_agent("ada")

@@ -1,20 +1,20 @@
 """What `up` and `serve` share: running until a signal, and saying what to do next."""
 
-import logging
 import os
 import shlex
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 
 import anyio
 
+from peergate import logs
 from peergate.cli import session
 from peergate.home import Home
 
 
-def until_stopped(main: Callable[[], Awaitable[None]]) -> None:
+def until_stopped(main: Callable[[], Coroutine[None, None, None]]) -> None:
     """Run `main`, and cancel it at Ctrl-C or SIGTERM, during its start-up too."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logs.configure()
 
     async def run() -> None:
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
@@ -34,6 +34,7 @@ def next_steps(home: Home) -> str:
         f"{command} agent add bob",
         f'{command} send --as ada bob "Hello, Bob."',
         f"{command} listen --as bob",
-        f"{command} console",
+        f"{command} console    # a link that logs you in",
     ]
-    return "\nNext, in another terminal:\n" + "".join(f"  {step}\n" for step in steps) + "\nCtrl-C stops the broker."
+    listed = "".join(f"  {step}\n" for step in steps)
+    return f"Its keys and data are in {home.path}\n\nNext, in another terminal:\n{listed}\nCtrl-C stops the broker."

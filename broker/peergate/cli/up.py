@@ -21,8 +21,11 @@ def up(port: int, console_port: int) -> None:
     home = session.home()
 
     async def main() -> None:
-        async with start(home, port=port, say=say) as url:
-            say(f"peergate ready at {url}\n  home     {home.path}\n{running.next_steps(home)}")
-            await anyio.sleep_forever()
+        async with start(home, port=port, say=say) as (url, interceptor):
+            from peergate.console.host import serve_console
+
+            async with serve_console(interceptor, nats_url=url, host="127.0.0.1", port=console_port) as console:
+                say(f"peergate ready at {url}, console at {console}\n{running.next_steps(home)}")
+                await anyio.sleep_forever()
 
     running.until_stopped(main)

@@ -4,19 +4,13 @@ from peergate.bus.authority import Authority
 
 MAX_PAYLOAD = 8 << 20
 
-DURABLE_REDIS = """\
-appendonly yes
-appendfsync always
-maxmemory-policy noeviction
-save ""
-"""
+DURABLE_REDIS = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction", "save": ""}
 
-LOCAL_REDIS = f"""\
-port 0
-dir redis
-unixsocket ../run/redis.sock
-unixsocketperm 600
-{DURABLE_REDIS}"""
+
+def local_redis() -> list[str]:
+    """Arguments, because Redis reads a file's path as a pattern, and starts on its defaults if that matches nothing."""
+    settings = {"port": "0", "dir": "redis", "unixsocket": "../run/redis.sock", "unixsocketperm": "600"}
+    return [word for name, value in (settings | DURABLE_REDIS).items() for word in (f"--{name}", value)]
 
 
 def nats_accounts(authority: Authority) -> str:

@@ -84,7 +84,7 @@ async def both(claimed: Claim, authority: Authority, port: int, say: Callable[[s
     with ExitStack() as stack:
         store = _start_redis(claimed, redis_binary)
         stack.callback(store.stop)
-        bus = Supervised("nats", nats_binary, ["-c", config], home=home.path, lock=claimed.lock)
+        bus = Supervised("nats", nats_binary, ["-c", str(config)], home=home.path, lock=claimed.lock)
         stack.callback(bus.stop)
         await _redis_ready(store, home)
         await bus.ready(nats_answers)
@@ -98,8 +98,7 @@ async def both(claimed: Claim, authority: Authority, port: int, say: Callable[[s
 def _start_redis(claimed: Claim, binary: binaries.Binary) -> Supervised:
     folder = claimed.home.path
     make_private(folder / "redis")
-    write_private(folder / "run" / "redis.conf", configs.LOCAL_REDIS)
-    return Supervised("redis", binary, [folder / "run" / "redis.conf"], home=folder, lock=claimed.lock)
+    return Supervised("redis", binary, configs.local_redis(), home=folder, lock=claimed.lock)
 
 
 async def _redis_ready(server: Supervised, home: Home) -> None:

@@ -21,13 +21,14 @@ log = logging.getLogger(__name__)
 # watcher kills the server's own process group. Nothing acknowledged is lost by that: it is all on disk already.
 _TETHER = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@" </dev/null 3<&-'
 _GRACE_S = 5
+_REMINDER_S = 10
 _LOG_BYTES = 1 << 20
 
 
 class Supervised:
     """One server. It starts at once, in `home`, and inherits the open file `lock`."""
 
-    def __init__(self, name: str, binary: Binary, arguments: list[str | Path], *, home: Path, lock: int) -> None:
+    def __init__(self, name: str, binary: Binary, arguments: list[str], *, home: Path, lock: int) -> None:
         self._name = name
         self._binary = binary
         self._arguments = arguments
@@ -38,7 +39,11 @@ class Supervised:
         self._start()
 
     async def ready(self, answers: Callable[[], Awaitable[bool]]) -> None:
+        remind_at = time.monotonic() + _REMINDER_S
         while not await answers():
+            if time.monotonic() > remind_at:
+                remind_at += _REMINDER_S
+                log.warning("still waiting for %s: its log is %s", self._binary.path.name, self._log)
             if self._process.poll() is not None:
                 raise PeergateError(
                     f"{self._binary.path.name} could not start: {self._last_words()}",
@@ -72,7 +77,7 @@ class Supervised:
     def _start(self) -> None:
         if self._log.exists() and self._log.stat().st_size > _LOG_BYTES:
             self._log.replace(self._log.with_suffix(".old.log"))
-        with open(os.open(self._log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as output:
+        with os.fdopen(os.open(self._log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as output:
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", _TETHER, "peergate", self._binary.path, *self._arguments],
                 cwd=self._home,

@@ -4,18 +4,23 @@ import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from peergate.home import Home, write_private
 from peergate.local import keys, servers
 from peergate.wire.names import FIRST_OPERATOR, MAIN_TENANT
 
+if TYPE_CHECKING:
+    from peergate.service.interceptor import Interceptor
+
 
 @asynccontextmanager
-async def up(home: Home, *, port: int, say: Callable[[str], None]) -> AsyncIterator[str]:
-    """Yields the broker's URL once it is ready. Port 0 picks a free one."""
+async def up(home: Home, *, port: int, say: Callable[[str], None]) -> AsyncIterator[tuple[str, "Interceptor"]]:
+    """Yields the broker's URL and its interceptor once it is ready. Port 0 picks a free one."""
     async with servers.claim(home) as claimed:
         authority = keys.load_or_create(home)
         async with servers.both(claimed, authority, port, say) as url:
+            # Imported only now, so that a second `up` or a taken port is reported at once.
             from peergate.service.interceptor import intercept
 
             redis_url = home.local_redis_url
@@ -23,7 +28,7 @@ async def up(home: Home, *, port: int, say: Callable[[str], None]) -> AsyncItera
                 if creds := await running.operator_creds(MAIN_TENANT, FIRST_OPERATOR):
                     write_private(home.creds(MAIN_TENANT, FIRST_OPERATOR), creds)
                 write_private(home.url_file, url + "\n")
-                yield url
+                yield url, running
 
 
 @asynccontextmanager

@@ -38,6 +38,7 @@ class Interceptor:
     def __init__(self, authority: Authority, database: Database, replica: str, tasks: TaskGroup) -> None:
         self._tasks = tasks
         self._writers: dict[bytes, Writer] = {}
+        self._states: dict[bytes, State] = {}
         self._outages: dict[bytes, bytes] = {}
         self._served: dict[str, anyio.Event] = {}
         self.resolver = Resolver(authority)
@@ -50,6 +51,14 @@ class Interceptor:
             tracer=tracing.tracer("peergate"),
             serve=self.serve,
         )
+
+    def ready(self) -> bool:
+        """Whether it can do its job now. A standby is ready."""
+        return self.broker.link.connected and not self._outages
+
+    def states(self) -> list[State]:
+        """Of the tenants that this replica writes."""
+        return list(self._states.values())
 
     async def serve(self, tenant: str) -> None:
         """Return once this replica or another serves the tenant."""
@@ -108,7 +117,7 @@ class Interceptor:
                     founded = {name: row async for name, row in TENANTS.stored(lease.database, MAIN_TENANT)}
                     await writer.submit("tenant.found", partial(found_tenant, founded.get(tenant)))
                 await self.broker.revocations.push()
-                self._writers[key] = writer
+                self._writers[key], self._states[key] = writer, state
                 await self.broker.link.listen(subjects.tenant_calls(tenant))
                 await self.broker.link.sync()
                 if self._outages.pop(key, None):
@@ -123,6 +132,7 @@ class Interceptor:
             await writer.run()
         finally:
             self._writers.pop(key, None)
+            self._states.pop(key, None)
 
     def _receive(self, received: list[frames.Frame]) -> None:
         for subject, reply, headers, payload in received:

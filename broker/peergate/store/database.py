@@ -1,11 +1,13 @@
 """The connection to Redis."""
 
+import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
 from typing import Any
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import anyio
 from redis.asyncio import BlockingConnectionPool, Redis
@@ -46,6 +48,7 @@ class Database:
         )
         if url.startswith("unix:"):
             pool.connection_class = AnyPathConnection
+            pool.connection_kwargs["path"] = os.fsdecode(unquote_to_bytes(urlsplit(url).path))
         self._redis = Redis.from_pool(pool)
 
     async def read(self, *command: str | int | bytes) -> Any:
