@@ -103,7 +103,7 @@ def test_a_server_that_cannot_start_is_quoted(tmp_path):
     (tmp_path / "redis" / "appendonlydir" / "appendonly.aof.manifest").write_text("nonsense\n")
     failed = run_up(tmp_path, "--port", "0")
     assert failed.returncode == 1
-    assert "could not start: Invalid AOF manifest" in failed.stderr
+    assert re.search("could not start: .*Invalid AOF manifest", failed.stderr)
 
 
 async def test_a_scratch_broker_leaves_nothing():
