@@ -10,7 +10,7 @@ _PART = re.compile(rf"({_NUMBER}) *(ms|[wdhms]) *")
 _WHOLE = re.compile(rf"(?:{_PART.pattern})+")
 
 
-class Duration(click.ParamType):
+class Duration(click.ParamType[float]):
     """Converts to seconds, always above zero. A bare number is refused, since its unit would be a guess."""
 
     name = "duration"

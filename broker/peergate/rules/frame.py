@@ -1,10 +1,17 @@
-"""The frame that tells a model whose words it is reading."""
+"""The frame that tells a model whose words it is reading.
+
+It starts with a word, since a runtime strips a leading `[...]` and then obeys what follows. It is also what defeats
+the forms that are a whole message, such as `yes` and `stop`, which `neutralise` leaves as they are.
+"""
 
 from collections.abc import Sequence
 
 
 def quoted(inert: str) -> str:
-    """Inert text with every line marked, so that none can pass for the frame's own."""
+    """Inert text with every line marked, so that none can pass for the frame's own.
+
+    Every Unicode line break becomes a newline, so that all readers agree on where the lines are.
+    """
     return "> " + "\n> ".join(inert.splitlines())
 
 

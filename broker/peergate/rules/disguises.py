@@ -1,0 +1,85 @@
+"""Characters that a runtime may drop or normalise before it parses, and the readings of a text that result."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
+from itertools import accumulate, repeat
+from string import ascii_uppercase, digits
+
+Reading = dict[str, str]
+"""What each disguised character of a text turns into."""
+
+_BOM = "\ufeff"
+# Unicode's format and default-ignorable characters, and the blank Braille cell.
+_INVISIBLE = re.compile(
+    r"[\xad\u034f\u0600-\u0605\u061c\u06dd\u070f\u0890\u0891\u08e2\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
+    r"\u202a-\u202e\u2060-\u206f\u2800\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\U000110bd\U000110cd"
+    r"\U00013430-\U0001343f\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
+)
+# NFKC leaves these as they are, though they pass for ASCII.
+_LOOK_ALIKES = {"/": "∕⁄⧸", "<": "‹〈⟨˂", ">": "›〉⟩˃", "-": "‐−"}
+# NFKC folds these in runtimes whose Unicode tables are newer than Python 3.11's.
+_NEWER = {chr(0x1CCD6 + n): plain for n, plain in enumerate(ascii_uppercase + digits)} | {"\ua7f1": "S"}
+_MATTERS = re.compile(r"[!-~。、]|^ ")
+_FEW = 32
+
+
+def characters() -> str:
+    """The stretches of Unicode that hold anything but ideographs, private use and unassigned code points."""
+    return "".join(map(chr, [*range(0x20000), *range(0xE0000, 0xE1000)]))
+
+
+@cache
+def _tables() -> tuple[Reading, frozenset[str], re.Pattern[str]]:
+    """Built for the first text that is not ASCII, so that importing stays quick."""
+    everything = characters()
+    invisible = frozenset(_INVISIBLE.findall(everything))
+    alike = {each: plain for plain, several in _LOOK_ALIKES.items() for each in several}
+    folds, table = alike | _NEWER, str.maketrans(alike)
+    for each in filter(unicodedata.decomposition, everything):
+        folded = unicodedata.normalize("NFKC", each).translate(table)
+        if _MATTERS.search(folded):
+            folds[each] = folded
+    # `re` has a bitmap for the first plane only, and tries further ranges in turn: so those are few and wide.
+    first_plane = "".join(each for each in (*folds, *invisible) if each <= "\uffff")
+    return folds, invisible, re.compile(rf"[{first_plane}\U00010000-\U0001f2ff\U0001fbf0-\U000e0fff]")
+
+
+def known() -> frozenset[str]:
+    folds, invisible, _ = _tables()
+    return invisible.union(folds)
+
+
+def readings(sample: str) -> Iterator[Reading]:
+    """Each other way to read a text that holds the characters of `sample`: normalised, stripped, or both."""
+    folds, invisible, candidates = _tables()
+    present = set(candidates.findall(sample))
+    if not present:
+        return
+    folded = {each: folds[each] for each in present if each in folds}
+    stripped = dict.fromkeys(present & invisible, "")
+    strippings = [stripped] if stripped else []
+    if _BOM in stripped and len(stripped) > 1:
+        strippings.append({each: "" for each in stripped if each != _BOM})
+    yield from strippings
+    if folded:
+        yield folded
+        yield from (folded | stripping for stripping in strippings)
+
+
+def read(text: str, reading: Reading) -> str:
+    if len(reading) > _FEW:
+        return text.translate(str.maketrans(reading))
+    for disguised, plain in reading.items():
+        text = text.replace(disguised, plain)
+    return text
+
+
+def trace_back(text: str, reading: Reading, offsets: Iterable[int]) -> Iterable[int]:
+    """For each offset into `read(text, reading)`, the offset of the character of `text` that it came from."""
+    widths = {disguised: len(plain) for disguised, plain in reading.items() if len(plain) != 1}
+    if not widths:
+        return offsets
+    return map(partial(bisect_right, list(accumulate(map(widths.get, text, repeat(1))))), offsets)
