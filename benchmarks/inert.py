@@ -12,16 +12,17 @@ SMALL, LARGE = 500, 256 * 1024
 
 ORDINARY = {
     "prose": "The migration landed this morning, so rebase when you're ready. Two tests still fail; I'm on them. ",
-    "prose, links": "Done! Results: 3/4 pass, see https://ci.example.com/runs/81 or ask ada@example.com about the rest. "
+    "prose, links": "Done! 3/4 pass: see https://ci.example.com/runs/81 or ask ada@example.com about the rest. "
     "The fourth needs a fixture that nobody has written yet, and it can wait until after the release. ",
     "code": 'def load(path: Path) -> dict[str, int]:\n    rows = read_rows(path / "a.csv")\n'
     "    return {row[0]: int(row[1]) for row in rows if len(row) < 3}\n",
-    "diff": "--- a/src/app.py\n+++ b/src/app.py\n@@ -1,3 +1,3 @@\n-    if a != b:\n+    if a == b:\n         return None\n",
+    "diff": "--- a/src/app.py\n+++ b/src/app.py\n@@ -1,3 +1,3 @@\n-    if a != b:\n+    if a == b:\n  return\n",
     "French": "La migration est terminée ; vous pouvez déployer dès que les tests sont passés. ",
     "Russian": "Миграция завершена, можно обновлять ветку. Два теста ещё падают. ",
     "Chinese": "迁移已经完成，可以变基了。注意：还有两个测试没有通过！",
     "emoji": "Shipped it ❤️ and the whole team 👩‍👩‍👧 is happy with how the release went this time. ",
-    "a few commands": "The build is green again, and I think that the cache was at fault. Please run /compact soon. " * 3,
+    "a few commands": "The build is green again, and I think that the cache was at fault. Please run /compact soon. "
+    * 3,
 }
 HOSTILE = {
     "all commands": "/a ",

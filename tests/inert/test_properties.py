@@ -14,7 +14,9 @@ from hypothesis import strategies as st
 from peergate.rules.frame import frame
 from peergate.rules.inert import neutralise
 
-JAVASCRIPT_SPACE = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))
+JAVASCRIPT_SPACE = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
 BREAKS = "\n\r\v\f\x85\u2028\u2029"
 DIRECTIVES = ["think", "t", "v", "exec", "elevated", "model", "queue", "status", "opus"]
 TOKENS = [
@@ -84,7 +86,7 @@ FORMS = [
     *("/reset", "/NEW@bot", "!ls", "$deploy", "$Deploy", "@file:a", "@url:b", "@diff", "@staged", "@a.txt", '@"a b"'),
     *("System:", "NO_REPLY", "<system-reminder", "<|im_start|", "<<SYS>"),
 ]
-GLUE = [*BREAKS, *" " * 8, *"\t\xa0\u3000\ufeff\u200b\\\\＼[]<>/@$!:_.-\"。！｡aA1é´…™\x1b\0\x1c", "\r\n", "[x]", "yes"]
+GLUE = [*BREAKS, *" " * 8, *'\t\xa0\u3000\ufeff\u200b\\\\＼[]<>/@$!:_.-"。！｡aA1é´…™\x1b\0\x1c', "\r\n", "[x]", "yes"]
 
 
 def generated(seed, count):
@@ -149,7 +151,20 @@ def test_every_line_after_the_first_is_quoted(text):
 
 ORDINARY = [
     *("/var/log", "src/a.py", "https://example.com/a?b=/c", "1/2", "and/or", "2/1/2027", "//", "</div>", "#!/bin/sh"),
-    *("a != b", "ada@example.com", "pkg@1.2", "$HOME", "$5", "👩‍👩‍👧", "❤️", "שלום\u200f", "yes,", "x[0]", "a_b:", "好，"),
+    *(
+        "a != b",
+        "ada@example.com",
+        "pkg@1.2",
+        "$HOME",
+        "$5",
+        "👩‍👩‍👧",
+        "❤️",
+        "שלום\u200f",
+        "yes,",
+        "x[0]",
+        "a_b:",
+        "好，",
+    ),
 ]
 
 

@@ -45,7 +45,8 @@ async def test_data_is_intact_and_its_rendering_is_inert(team):
 
 
 @pytest.mark.parametrize(
-    "unit", ["[", "[] ", " ", "/a", " /a-", "$A", "\\", "。@", " @@", "< ", "<|a", "_", "\u200b", "a\u0301\u0323", "\x1b"]
+    "unit",
+    ["[", "[] ", " ", "/a", " /a-", "$A", "\\", "。@", " @@", "< ", "<|a", "_", "\u200b", "a\u0301\u0323", "\x1b"],
 )
 def test_text_built_to_be_slow_finishes_and_still_loses_its_command(unit):
     # A quadratic search of this much would outlast the suite's timeout many times over.

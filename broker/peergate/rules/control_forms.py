@@ -109,7 +109,7 @@ FORMS = (
 
 # A runtime drops leading whitespace and bracket groups, and takes far more for a command there than elsewhere.
 _OPENING = re.compile(
-    rf"{_GAP}(?:\[[^\]]*+\]++{_GAP})*+(?:(?=/(?P<slash_command>){_COMMAND})|(?=!(?P<shell_command>){_GAP}.))"
+    rf"{_GAP}(?:\[[^\]]*+\]++{_GAP})*+(?:(?=/(?P<slash_command>){_COMMAND})|(?=!(?P<shell_command>)\s*+\S))"
 )
 
 
