@@ -1,0 +1,220 @@
+"""Reserving a send, probing one, and reporting what became of it."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from peergate.rules import scopes as rules
+from peergate.rules.limits import check_size, passed
+from peergate.service import leases, outbound, reservations
+from peergate.service.call import Call
+from peergate.service.notices import notify
+from peergate.service.outbound import PERMITS, HeldSend, Judgement, judge
+from peergate.service.registry import foresees, handles
+from peergate.service.reservations import OPEN, SENT
+from peergate.service.scope_policies import observe, resolve
+from peergate.store.cold import ColdTable
+from peergate.wire.decision import Decision, accept, refuse
+from peergate.wire.ops import reservations as ops
+from peergate.wire.ops.attestation import PROBE, Probe
+from peergate.wire.ops.reservations import Reservation, ReservationState, SendDecision
+from peergate.wire.ops.scopes import DEFAULT_LEASE_MS
+from peergate.wire.scope_names import lineage
+
+_RESERVED = accept("reserved", "scope.key", "Send it, then complete the reservation.")
+_UNPROTECTED = accept("unprotected", "scope.policy", "No enforced policy and no lease covers this scope.")
+_UNKNOWN = refuse("unknown_reservation", "scope.key", "That reservation was already settled, or was never yours.")
+
+
+def _sent_keys(call: Call, request: ops.Reserve | ops.Guard) -> Iterator[tuple[ColdTable[Any], str]]:
+    # Aliases are left to the handler, where a name that grows too long can be refused.
+    if request.key:
+        for name in reservations.sent_keys(request.scope, request.key):
+            yield SENT, name
+
+
+foresees(ops.RESERVE)(_sent_keys)
+foresees(ops.GUARD)(_sent_keys)
+
+
+@handles(ops.RESERVE)
+def reserve(call: Call, request: ops.Reserve) -> SendDecision:
+    return _reserve(call, _judge(call, request), request, request.key)
+
+
+@handles(ops.GUARD)
+def guard(call: Call, request: ops.Guard) -> SendDecision:
+    judged = _judge(call, request)
+    if judged.decision.accepted and not judged.protected:
+        return _let_pass(call, judged, request)
+    if request.key and not request.edit:
+        answer = _reserve(call, judged, request, request.key)
+    else:
+        answer = _without_reservation(call, judged, request)
+    if answer.accepted and judged.decision.accepted and request.fence is None:
+        _keep_for_sender(call, judged)
+    return answer
+
+
+@handles(PROBE)
+def probe(call: Call, request: Probe) -> SendDecision:
+    judged = _judge(call, request)
+    decision = _UNPROTECTED if judged.decision.accepted and not judged.protected else judged.decision
+    return _answer(call, judged, decision)
+
+
+def _judge(call: Call, request: ops.Reserve | ops.Guard | Probe) -> Judgement:
+    return judge(call, call.caller, resolve(call, request.scope), request.fence, request.runtime)
+
+
+def _reserve(call: Call, judged: Judgement, request: ops.Reserve | ops.Guard, key: str) -> SendDecision:
+    scope, decision, caller = judged.scope, judged.decision, call.caller
+    if decision.refused:
+        return _answer(call, judged, decision, key)
+    if taken := reservations.taken(call, scope, key):
+        return _answer(call, judged, outbound.duplicate(taken), key, holder=taken.agent, state=taken.state)
+    if len(call[OPEN].where("tree", caller.root or caller.name)) >= call.limits.open_reservations:
+        full = passed("too_many_reservations", "open_reservations", call.limits, "Too many of yours are not completed")
+        return _answer(call, judged, full, key)
+    if decision.held:
+        send = HeldSend(scope=scope, key=key, text=request.text)
+        permit = outbound.collect(call, judged, send)
+        if permit is None:
+            held = check_size(len(send.text.encode()), None, 0, call.limits) or outbound.hold_send(call, judged, send)
+            if isinstance(held, Decision):
+                return _answer(call, judged, held, key)
+            return _answer(call, judged, decision, key, hold=held)
+        call[PERMITS].delete(permit.key)
+        decision = accept("released", "operator", "An operator released it. Send it, then complete the reservation.")
+        row = reservations.open_one(call, scope, key, None, request.ttl_ms)
+        return _answer(call, judged, decision, key, reservation=row.reservation, state=row.state, hold=permit.hold)
+    _record_observed(call, judged)
+    row = reservations.open_one(call, scope, key, request.fence, request.ttl_ms)
+    return _answer(call, judged, _RESERVED, key, fence=request.fence, reservation=row.reservation, state=row.state)
+
+
+def _let_pass(call: Call, judged: Judgement, request: ops.Guard) -> SendDecision:
+    """An observed send takes its key as if it were enforced, so that its duplicates can be counted too."""
+    if not rules.observed(judged.policy):
+        # Nothing was decided, and the trail is not a record of every word that a bot says elsewhere.
+        call.audited = True
+        return SendDecision.of(_UNPROTECTED, scope=judged.scope)
+    if request.key and not request.edit and not judged.would_block:
+        if taken := reservations.taken(call, judged.scope, request.key):
+            judged = judged._replace(would_block=outbound.duplicate(taken))
+        else:
+            row = reservations.open_one(call, judged.scope, request.key, None, request.ttl_ms)
+            reservations.move(call, row, ReservationState.SENT)
+    _record_observed(call, judged)
+    return _answer(call, judged, accept("observed", "scope.policy", "This scope is only observed."), request.key)
+
+
+def _without_reservation(call: Call, judged: Judgement, request: ops.Guard) -> SendDecision:
+    decision = judged.decision
+    if decision.held:
+        decision = refuse(decision.reason, decision.rule, "Only a new send with a key can be held for an operator.")
+    elif decision.accepted and request.key:
+        taken = reservations.taken(call, judged.scope, request.key)
+        if taken and taken.agent != call.caller.name:
+            decision = refuse("not_author", "scope.key", f"{taken.agent} sent the message with this key.")
+    if decision.accepted:
+        _record_observed(call, judged)
+    return _answer(call, judged, decision, request.key)
+
+
+def _keep_for_sender(call: Call, judged: Judgement) -> None:
+    """In a scope that goes to its first claimant, sending is claiming, and each send renews the claim."""
+    if judged.leases:
+        if (lease := judged.leases[0]).implicit:
+            leases.extend(call, lease, lease.ttl_ms)
+    elif not judged.writer:
+        scope = judged.scope
+        contested = next(leases.overlapping(call, scope), None) or leases.queue(call, scope)
+        if not contested and not leases.too_many(call, call.caller):
+            lease = leases.grant(call, scope, call.caller, DEFAULT_LEASE_MS, implicit=True)
+            call.audit(op="scope.claim", outcome="accepted", ref=scope, facts={"fence": lease.fence, "implicit": True})
+
+
+def _record_observed(call: Call, judged: Judgement) -> None:
+    if judged.policy and judged.would_block:
+        observe(call, judged.policy, judged.scope, judged.would_block)
+
+
+def _answer(
+    call: Call, judged: Judgement, decision: Decision, key: str | None = None, fence: int | None = None, **fields: Any
+) -> SendDecision:
+    would_block = judged.would_block.reason if judged.would_block and decision.accepted else None
+    facts = {
+        "fence": fence,
+        "would_block": would_block,
+        "reservation": fields.get("reservation"),
+        "hold": fields.get("hold"),
+    }
+    known = {name: value for name, value in facts.items() if value is not None}
+    call.audit(decision, ref=judged.scope, digest=key and reservations.digest(key), facts=known or None)
+    if judged.leases:
+        fields.setdefault("holder", judged.leases[0].holder)
+    return SendDecision.of(
+        decision,
+        scope=judged.scope,
+        protected=judged.protected,
+        owner=judged.policy.owner if judged.policy else None,
+        silent=decision.reason == "dropped",
+        would_block=would_block,
+        **fields,
+    )
+
+
+@handles(ops.COMPLETE)
+def complete(call: Call, request: ops.Complete) -> SendDecision:
+    # This needs no lease: one who stalled is still the only one who knows whether the send left.
+    row = call[OPEN].get(request.reservation)
+    return _conclude(call, row if row and _is_own(call, row) else None, request)
+
+
+@handles(ops.SETTLE)
+def settle(call: Call, request: ops.Complete) -> SendDecision:
+    row = call[OPEN].get(request.reservation)
+    if row and row.state is ReservationState.RESERVED and call.now < row.due_at:
+        decision = refuse("in_flight", "scope.key", f"{row.agent} may be sending it now. Wait until it is uncertain.")
+        call.audit(decision, ref=row.scope, facts={"reservation": row.reservation})
+        return SendDecision.of(decision, scope=row.scope, state=row.state)
+    if row and (agent := call.find_agent(row.agent)):
+        detail = f"{call.caller.name} settled a send that you reserved as {request.result}."
+        notify(call, agent, "reservation", detail, id=row.reservation, ref=row.scope, state=request.result)
+    return _conclude(call, row, request)
+
+
+def _is_own(call: Call, row: Reservation) -> bool:
+    return row.agent == call.caller.name and row.reserved_at >= call.caller.added_at
+
+
+def _conclude(call: Call, row: Reservation | None, request: ops.Complete) -> SendDecision:
+    if row is None:
+        return SendDecision.of(_UNKNOWN)
+    state = ReservationState(request.result)
+    if state in rules.TRANSITIONS[row.state]:
+        reservations.move(call, row, state)
+    detail = "The key is free again." if state is ReservationState.FAILED else "The key stays taken."
+    decision = accept(state.value, "scope.key", detail)
+    call.audit(decision, ref=row.scope, sender=row.agent, facts={"reservation": row.reservation})
+    return SendDecision.of(decision, scope=row.scope, state=state)
+
+
+@handles(ops.LIST_RESERVATIONS)
+def list_reservations(call: Call, request: ops.ListReservations) -> ops.Reservations:
+    rows: Iterable[Reservation] = call[OPEN].values()
+    if not call.by_operator:
+        # One in flight is left out, so that no other process of the agent can complete it.
+        tree = call[OPEN].where("tree", call.caller.root or call.caller.name).values()
+        rows = (row for row in tree if row.state is ReservationState.UNCERTAIN and _is_own(call, row))
+    scope = request.scope and resolve(call, request.scope)
+    found = [
+        row
+        for row in rows
+        if request.state in (None, row.state)
+        and row.reservation.startswith(request.prefix or "")
+        and (not scope or scope in lineage(row.scope))
+    ]
+    page = heapq.nsmallest(request.limit, found, key=lambda row: row.reserved_at)
+    return ops.Reservations(reservations=page, total=len(found))

@@ -1,0 +1,102 @@
+"""Setting and removing a scope's policy."""
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from peergate.service import leases
+from peergate.service.call import Call
+from peergate.service.freezes import FREEZES
+from peergate.service.members import Member
+from peergate.service.membership import ON_REMOVED
+from peergate.service.registry import handles
+from peergate.service.scope_policies import (
+    ALIASES,
+    POLICIES,
+    PROOFS,
+    advance,
+    forget_observed,
+    governing,
+    resolve,
+    store_policy,
+)
+from peergate.service.scope_status import status
+from peergate.wire.errors import Conflict, InvalidRequest, NotFound
+from peergate.wire.ops import scope_policies as ops
+from peergate.wire.ops.scope_policies import ScopeMode, ScopePolicy
+from peergate.wire.ops.scopes import Scoped
+from peergate.wire.scope_names import TOPIC, lineage, nested
+
+_SETTINGS = ("mode", "non_owner", "require_attestation", "deputies", "aliases")
+
+
+@handles(ops.PROTECT)
+def protect(call: Call, request: ops.Protect) -> ScopePolicy:
+    scope = resolve(call, request.scope)
+    old = call[POLICIES].get(scope)
+    changes = {name: value for name in _SETTINGS if (value := getattr(request, name)) is not None}
+    if request.owner is not UNSET:
+        changes |= {"owner": request.owner and call.agent(request.owner).name, "owner_revoked": False}
+    if old and old.mode is ScopeMode.DISABLED:
+        changes.setdefault("mode", ScopeMode.ENFORCE)
+    for deputy in request.deputies or ():
+        call.agent(deputy)
+    base = old or ScopePolicy(scope=scope, set_at=call.now, set_by=call.caller.name)
+    policy = replace(base, **changes)
+    if policy != old:
+        _set_aliases(call, scope, base.aliases, policy.aliases)
+        policy = store_policy(call, policy)
+        if policy.mode is ScopeMode.OBSERVE:
+            forget_observed(call, "scope", scope)
+        leases.reconcile(call, scope)
+        if policy.mode is ScopeMode.FROZEN:
+            leases.warn_frozen(call, leases.within(call, scope))
+    call.audit(ref=scope, to=policy.owner, facts={name: getattr(policy, name) for name in ("owner", *_SETTINGS)})
+    return policy
+
+
+@handles(ops.UNPROTECT)
+def unprotect(call: Call, request: Scoped) -> ops.ScopeStatus:
+    scope = resolve(call, request.scope)
+    policy = call[POLICIES].get(scope)
+    if policy is None:
+        outer = governing(call, scope)
+        hint = f"The policy of {outer.scope} covers it. To exempt it, protect it as disabled." if outer else None
+        raise NotFound(f"{scope} has no policy of its own", hint=hint)
+    _set_aliases(call, scope, policy.aliases, ())
+    call[POLICIES].delete(scope)
+    call[PROOFS].delete(scope)
+    forget_observed(call, "scope", scope)
+    advance(call, "revision")
+    leases.reconcile(call, scope)
+    call.audit(ref=scope)
+    return status(call, scope)
+
+
+def _set_aliases(call: Call, scope: str, old: tuple[str, ...], new: tuple[str, ...]) -> None:
+    aliases = call[ALIASES]
+    for alias in set(old) - set(new):
+        aliases.delete(alias)
+    for alias in sorted(set(new) - set(old)):
+        if nested(alias, scope) or any(name.endswith("*") or name.startswith(TOPIC) for name in (alias, scope)):
+            raise InvalidRequest(
+                f"{alias} cannot be an alias of {scope}: both must be single places, apart, and not topics"
+            )
+        # Whatever is already filed under the alias would be out of reach once it leads elsewhere.
+        names = [name for policy in call[POLICIES].values() for name in (policy.scope, *policy.aliases)]
+        names += (freeze.target for freeze in call[FREEZES].where("kind", "scope").values())
+        used = any(alias in lineage(name) for name in names) or leases.within(call, alias)
+        if used or resolve(call, alias) != alias:
+            raise Conflict(f"{alias} already has a policy, a lease, a freeze or an alias of its own")
+        aliases.put(alias, scope)
+
+
+@ON_REMOVED.add
+def _close_its_scopes(call: Call, member: Member) -> None:
+    forget_observed(call, "agent", member.name)
+    policies = call[POLICIES]
+    for policy in list(policies.where("owner", member.name).values()):
+        store_policy(call, replace(policy, owner_revoked=True))
+        leases.reconcile(call, policy.scope)
+    for policy in list(policies.where("deputies", True).values()):
+        if member.name in policy.deputies:
+            store_policy(call, replace(policy, deputies=tuple(name for name in policy.deputies if name != member.name)))

@@ -1,0 +1,55 @@
+"""Showing and listing scopes, and recording their proofs."""
+
+import heapq
+
+from peergate.service.attestation import adapters
+from peergate.service.call import Call
+from peergate.service.freezes import FREEZES, frozen
+from peergate.service.leases import LEASES
+from peergate.service.registry import handles
+from peergate.service.scope_policies import COUNTERS, POLICIES, PROOFS, governing, resolve
+from peergate.service.scope_status import in_full, status
+from peergate.wire.errors import NotFound
+from peergate.wire.operation import Query
+from peergate.wire.ops import scope_policies as ops
+from peergate.wire.ops.attestation import PROVE, Proof, Prove
+
+
+@handles(ops.SHOW_SCOPE)
+def show(call: Call, request: ops.ShowScope) -> ops.ScopeStatus:
+    return (in_full if call.by_operator else status)(call, resolve(call, request.scope))
+
+
+@handles(ops.LIST_SCOPES)
+def list_scopes(call: Call, request: ops.ListScopes) -> ops.ScopeList:
+    names = {policy.scope for policy in call[POLICIES].values()}
+    names.update(lease.scope for lease in call[LEASES].values() if call.now < lease.expires_at)
+    names.update(freeze.target for freeze in call[FREEZES].where("kind", "scope").values())
+    page = heapq.nsmallest(request.limit + 1, (name for name in names if name > request.after))
+    runtimes = adapters(call) if len(call[PROOFS]) else []
+    scopes = [status(call, name, runtimes) for name in page[: request.limit]]
+    return ops.ScopeList(scopes=scopes, more=len(page) > len(scopes))
+
+
+@handles(ops.LIST_PROTECTED)
+def list_protected(call: Call, _: Query) -> ops.Protected:
+    policies = call[POLICIES].values()
+    return ops.Protected(
+        revision=call[COUNTERS].get("revision") or 0,
+        modes={policy.scope: policy.mode for policy in policies},
+        aliases={alias: policy.scope for policy in policies for alias in policy.aliases},
+        frozen=[freeze.target for freeze in call[FREEZES].where("kind", "scope").values()],
+        all_frozen=bool(frozen(call, call.caller)),
+    )
+
+
+@handles(PROVE)
+def prove(call: Call, request: Prove) -> Proof:
+    policy = governing(call, resolve(call, request.scope))
+    if policy is None:
+        raise NotFound(f"{request.scope} has no policy to prove", hint="`peergate scope protect` sets one.")
+    passed = bool(request.runtimes) and all(each.passed for each in request.runtimes)
+    proof = Proof(scope=policy.scope, at=call.now, by=call.caller.name, passed=passed, runtimes=request.runtimes)
+    call[PROOFS].put(policy.scope, proof)
+    call.audit(ref=policy.scope, facts={"passed": passed, "runtimes": len(request.runtimes)})
+    return proof

@@ -1,0 +1,125 @@
+"""Reservations. An open one is in memory until it is settled; one that was sent leaves only its key, in Redis.
+
+A key is taken in its scope and in every scope around or inside it, and is free in the scopes beside it.
+"""
+
+import secrets
+from collections import Counter
+from datetime import timedelta
+from hashlib import sha256
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from peergate.service.call import Call
+from peergate.service.members import Member
+from peergate.service.membership import ON_REMOVED
+from peergate.service.notices import notify
+from peergate.service.registry import when_due
+from peergate.store.cold import ColdTable
+from peergate.store.state import Slot, State
+from peergate.store.tables import Table
+from peergate.wire.ops.reservations import Reservation, ReservationState
+from peergate.wire.scope_names import lineage, nested
+
+
+class Taken(Struct, frozen=True, array_like=True):
+    agent: str
+    state: ReservationState = ReservationState.SENT
+
+
+def _places(scope: str) -> tuple[str, ...]:
+    """A class of surface is left out: two channels share no keys."""
+    names = lineage(scope)
+    return names[:-1] if len(names) > 1 and names[-1].endswith("*") else names
+
+
+OPEN = Table(
+    "reservations",
+    Reservation,
+    indexes={
+        "key": lambda row: (_places(row.scope)[-1], row.key),
+        "tree": lambda row: row.root or row.agent,
+    },
+    due=lambda row: row.due_at if row.state is ReservationState.RESERVED else None,
+)
+SENT = ColdTable("sent", Taken)
+
+
+class Uncertain(Counter[str]):
+    """How many uncertain sends lie in or inside each scope."""
+
+    def changed(self, _: str, old: Reservation | None, new: Reservation | None) -> None:
+        for row, step in ((old, -1), (new, 1)):
+            if row and row.state is ReservationState.UNCERTAIN:
+                for name in lineage(row.scope):
+                    self[name] += step
+                    if not self[name]:
+                        del self[name]
+
+
+def _count_uncertain(state: State) -> Uncertain:
+    counts = Uncertain()
+    state[OPEN].watch(counts.changed)
+    return counts
+
+
+UNCERTAIN = Slot(_count_uncertain)
+
+
+def sent_keys(scope: str, key: str) -> list[str]:
+    """The rows that would show the key as sent: `=` in this scope or one around it, `<` in one inside it."""
+    return [f"< {scope} {key}", *(f"= {place} {key}" for place in _places(scope))]
+
+
+def digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()
+
+
+def taken(call: Call, scope: str, key: str) -> Taken | None:
+    for row in call[OPEN].where("key", (_places(scope)[-1], key)).values():
+        if nested(scope, row.scope):
+            return Taken(row.agent, row.state)
+    sent, names = call[SENT], sent_keys(scope, key)
+    sent.require(names)
+    return next(filter(None, map(sent.get, names)), None)
+
+
+def open_one(call: Call, scope: str, key: str, fence: int | None, ttl_ms: int) -> Reservation:
+    row = Reservation(
+        reservation=secrets.token_hex(12),
+        scope=scope,
+        key=key,
+        agent=call.caller.name,
+        root=call.caller.root,
+        fence=fence,
+        state=ReservationState.RESERVED,
+        reserved_at=call.now,
+        due_at=call.now + timedelta(milliseconds=ttl_ms),
+    )
+    call[OPEN].put(row.reservation, row)
+    return row
+
+
+def move(call: Call, row: Reservation, state: ReservationState) -> None:
+    call[OPEN].put(row.reservation, replace(row, state=state) if state is ReservationState.UNCERTAIN else None)
+    if state is ReservationState.SENT:
+        for place in _places(row.scope):
+            mark = "=" if place == row.scope else "<"
+            call[SENT].put(f"{mark} {place} {row.key}", Taken(row.agent), ttl_s=call.limits.key_ttl_s)
+
+
+@when_due(OPEN)
+def _overdue(call: Call, row: Reservation) -> None:
+    move(call, row, ReservationState.UNCERTAIN)
+    call.audit(op="scope.uncertain", id=None, to=row.agent, ref=row.scope, facts={"reservation": row.reservation})
+    if agent := call.find_agent(row.agent):
+        detail = "A send that you reserved was never completed. Its key stays taken until it is settled."
+        notify(call, agent, "reservation", detail, id=row.reservation, ref=row.scope, state=ReservationState.UNCERTAIN)
+
+
+@ON_REMOVED.add
+def _abandon(call: Call, member: Member) -> None:
+    for row in list(call[OPEN].where("tree", member.root or member.name).values()):
+        if row.agent == member.name and row.state is ReservationState.RESERVED:
+            _overdue(call, row)
