@@ -3,28 +3,37 @@
 from peergate.client.agent import Agent
 from peergate.client.mail import Message
 from peergate.client.operator import Operator
+from peergate.client.ownership import Duplicate, LeaseLost, NotAccepted, Ownership
+from peergate.client.scopes import is_protected
 from peergate.client.session import connect, operate
 from peergate.wire.decision import Decision, Outcome
 from peergate.wire.envelope import Envelope, Notice
 from peergate.wire.errors import Conflict, Forbidden, InvalidRequest, NotFound, PeergateError, Revoked, Unavailable
 from peergate.wire.ops.messages import Receipt
+from peergate.wire.scope_names import parse_scope
 
 __all__ = [
     "Agent",
     "Conflict",
     "Decision",
+    "Duplicate",
     "Envelope",
     "Forbidden",
     "InvalidRequest",
+    "LeaseLost",
     "Message",
+    "NotAccepted",
     "NotFound",
     "Notice",
     "Operator",
     "Outcome",
+    "Ownership",
     "PeergateError",
     "Receipt",
     "Revoked",
     "Unavailable",
     "connect",
+    "is_protected",
     "operate",
+    "parse_scope",
 ]

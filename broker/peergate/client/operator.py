@@ -5,14 +5,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from peergate.client.base import Client
+from peergate.client.scope_admin import ScopeAdmin
 from peergate.wire.ops import audit, holds, identity, limits, settings
 from peergate.wire.ops.holds import Hold, Settled
 from peergate.wire.ops.identity import PermissionMode
 from peergate.wire.ops.settings import Mode
 
 
-class Operator(Client):
+class Operator(ScopeAdmin):
     """Made by `peergate.operate`. The usual work has methods here; `call` reaches every other operation."""
 
     async def add_agent(
