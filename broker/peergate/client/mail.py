@@ -1,10 +1,13 @@
 """Sending and receiving."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextvars import ContextVar
+from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any
 
 from msgspec import DecodeError, json
+from msgspec.structs import replace
 
 from peergate import tracing
 from peergate.client.acks import Acks
@@ -13,11 +16,17 @@ from peergate.client.connection import Connection
 from peergate.client.feed import Feed
 from peergate.wire import subjects
 from peergate.wire.envelope import Envelope, Notice
+from peergate.wire.errors import Unavailable
 from peergate.wire.ops import messages, topics
 from peergate.wire.ops.messages import Receipt
 
 _envelope = json.Decoder(Envelope).decode
 _notice = json.Decoder(Notice).decode
+
+# More than a feed buffers. Whatever is beyond its buffer is read from the mailbox, which has no withdrawn mail.
+_SKIPS_KEPT = 10_000
+
+_handling: ContextVar["Message | None"] = ContextVar("handling", default=None)
 
 
 class Message:
@@ -37,9 +46,9 @@ class Message:
     def __repr__(self) -> str:
         return f"<Message {self.seq} from {self.sender}: {self.text[:60]!r}>"
 
-    async def reply(self, text: str, *, data: Any = None, id: str | None = None) -> Receipt:
+    async def reply(self, text: str, *, data: Any = None, id: str | None = None, wake: bool = True) -> Receipt:
         """Answer the sender. A reply passes the same gate as any message."""
-        request = messages.Send(to=self.sender, text=text, data=data, id=id, in_reply_to=self.id)
+        request = messages.Send(to=self.sender, text=text, data=data, id=id, in_reply_to=self.id, wake=wake)
         return await self._mail.connection.call(messages.SEND, request, traceparent=self.traceparent)
 
     async def ack(self) -> None:
@@ -61,6 +70,9 @@ class Mail(Client):
         self._messages = Feed(connection, lambda page: page.messages)
         self._notices: Feed[Notice] | None = None
         self._acks = Acks(connection)
+        self._taken: dict[int, None] = {}
+        """Messages that `inbox` must skip: superseded ones, and the replies that `ask` has claimed."""
+        self._passed = 0
         self._notice_subject = subjects.inbox(self.tenant, self.name, subjects.NOTICE).encode()
         connection.on_mail.append(self._arrived)
 
@@ -75,8 +87,16 @@ class Mail(Client):
         type: str | None = None,
         evidence: Sequence[str] = (),
         requested_actions: Sequence[str] = (),
+        expires_in_s: float | None = None,
+        supersedes: str | None = None,
+        wake: bool = True,
+        caused_by: str | None = None,
     ) -> Receipt:
-        """Send to an agent or a `#topic`. The receipt says whether it was accepted, held or refused."""
+        """Send to an agent or a `#topic`. The receipt says whether it was accepted, held or refused.
+
+        Inside an `inbox` loop, the loop guard counts it as following from the message in hand. One with an `id`
+        must be the same request wherever it is repeated, so it names its own `in_reply_to` or `caused_by`.
+        """
         request = messages.Send(
             to=to,
             text=text,
@@ -86,6 +106,10 @@ class Mail(Client):
             type=type,
             evidence=tuple(evidence),
             requested_actions=tuple(requested_actions),
+            expires_in_s=expires_in_s,
+            supersedes=supersedes,
+            wake=wake,
+            caused_by=caused_by or (None if id else self._cause()),
         )
         return await self.connection.call(messages.SEND, request)
 
@@ -93,11 +117,22 @@ class Mail(Client):
         """Unread mail and then new mail, in order, each message once per connection.
 
         A message is acknowledged when the loop comes back for the next. One on which the loop raises or breaks
-        stays in the mailbox for the next connection, unless `message.ack()` was awaited.
+        stays in the mailbox for the next connection, unless `message.ack()` was awaited. Mail that has expired or been
+        superseded is skipped. The roster shows the agent as idle while the loop waits, and busy while it works.
         """
         tracer = self.connection.tracer
         while True:
-            message = Message(await self._messages.next(), self)
+            self._working(False)
+            envelope = await self._messages.next()
+            if envelope.expires_at and not await self._still_unread(envelope):
+                continue
+            self._passed = envelope.seq
+            if self._claimed(envelope):
+                self._taken.pop(envelope.seq, None)
+                continue
+            message = Message(envelope, self)
+            self._working(True)
+            _handling.set(message)
             if tracer:
                 from opentelemetry.trace import SpanKind
 
@@ -111,6 +146,7 @@ class Mail(Client):
                     span.end()
             else:
                 yield message
+            _handling.set(None)
             if ack:
                 self._acks.add(message.seq)
 
@@ -144,6 +180,19 @@ class Mail(Client):
         page = await self.call(messages.READ_INBOX, messages.ReadInbox(after=after, limit=limit))
         return [Message(envelope, self) for envelope in page.messages]
 
+    async def triage(self) -> list[messages.Thread]:
+        """What is unread, by conversation, topic and sender. Threads that mention this agent come first."""
+        found: dict[tuple[str, str], messages.Thread] = {}
+        after = 0
+        while True:
+            page = await self.call(messages.TRIAGE, messages.Triage(after=after))
+            for thread in page.threads:
+                earlier = found.get((thread.kind, thread.name))
+                found[thread.kind, thread.name] = _joined(earlier, thread) if earlier else thread
+            if not page.more:
+                return sorted(found.values(), key=attrgetter("urgency"), reverse=True)
+            after = page.through
+
     async def ack(self, *seqs: int) -> None:
         for seq in seqs:
             self._acks.add(seq)
@@ -160,14 +209,50 @@ class Mail(Client):
         await self._acks.close()
         await super()._leave()
 
+    def _cause(self) -> str | None:
+        message = _handling.get()
+        return message.id if message and message._mail is self else None
+
+    def _working(self, busy: bool) -> None:
+        """Called as an `inbox` loop begins to wait, and as it takes a message."""
+
+    def _claimed(self, envelope: Envelope) -> bool:
+        return envelope.seq in self._taken
+
+    def _skip(self, seq: int) -> None:
+        if seq > self._passed:
+            self._taken[seq] = None
+            if len(self._taken) > _SKIPS_KEPT:
+                del self._taken[next(iter(self._taken))]
+
+    async def _still_unread(self, envelope: Envelope) -> bool:
+        """The broker's clock decides whether a message has expired. In an outage this machine's must do."""
+        try:
+            page = await self.unread(after=envelope.seq - 1, limit=1)
+        except Unavailable:
+            return not envelope.expires_at or datetime.now(UTC) < envelope.expires_at
+        return bool(page) and page[0].seq == envelope.seq
+
     def _arrived(self, subject: bytes, payload: bytes) -> None:
         try:
             item = _notice(payload) if subject == self._notice_subject else _envelope(payload)
         except DecodeError:
             # The gap that this leaves is read from the mailbox, where the error reaches the caller.
             return
+        if isinstance(item, Envelope) and item.supersedes_seq:
+            self._skip(item.supersedes_seq)
         self._messages.arrived(item.seq, item if isinstance(item, Envelope) else None)
         if self._notices:
             self._notices.arrived(item.seq, item if isinstance(item, Notice) else None)
         for watch in self.watchers:
             watch(item)
+
+
+def _joined(earlier: messages.Thread, later: messages.Thread) -> messages.Thread:
+    return replace(
+        later,
+        unread=earlier.unread + later.unread,
+        mentions=earlier.mentions + later.mentions,
+        seqs=earlier.seqs + later.seqs,
+        senders=sorted({*earlier.senders, *later.senders}),
+    )

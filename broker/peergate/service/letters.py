@@ -5,14 +5,36 @@ from hashlib import sha256
 from typing import Any
 
 from msgspec import Struct, json
+from msgspec.structs import replace
 
 from peergate.rules.frame import frame
 from peergate.rules.holds import spoken_duration
 from peergate.rules.inert import neutralise
+from peergate.rules.mentions import mentions
 from peergate.wire import subjects
 from peergate.wire.envelope import Envelope
 
 _encode = json.Encoder().encode
+
+
+class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What makes a letter a post in a conversation."""
+
+    conversation: str
+    number: int
+    confidence: float
+    reasoning: str
+    stop_proposed: bool
+    low_confidence: bool
+
+
+class Standing(Struct, frozen=True, kw_only=True):
+    """A conversation as one reader finds it. `title` is inert, and None for a reader from whom it is withheld."""
+
+    title: str | None
+    turns_left: int
+    notes: list[str]
+    muted: bool = False
 
 
 class Letter(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -32,6 +54,10 @@ class Letter(Struct, frozen=True, kw_only=True, omit_defaults=True):
     requested_actions: tuple[str, ...] = ()
     depth: int = 0
     """How many replies lie between this and the message that began the exchange."""
+    wake: bool = True
+    expires_at: datetime | None = None
+    supersedes: str | None = None
+    turn: Turn | None = None
 
 
 class Release(Struct, frozen=True):
@@ -59,13 +85,25 @@ class Parcel:
             self._inert = _Inert(self.letter, self.data_json)
         return self._inert
 
-    def envelope(self, seq: int, traceparent: str | None, release: Release | None) -> bytes:
+    def sameness(self, sender: str, recipient: str) -> int:
+        """Equal for messages that the loop guard counts as identical."""
+        letter = self.letter
+        topic = letter.to if letter.to[0] == "#" else None
+        records = (letter.type, letter.evidence, letter.requested_actions)
+        return hash((sender, recipient, topic, self.digest, self.data_json, letter.in_reply_to, records))
+
+    def envelope(self, seq: int, traceparent: str | None, release: Release | None, to: str, standing: Standing | None = None, superseded: int | None = None) -> bytes:
         letter, inert = self.letter, self.inert
-        notes = []
+        notes, sections = [], inert.sections
         if release:
             age = spoken_duration((release.at - letter.sent_at).total_seconds())
             notes.append(f"It was held for {age}, then released by {release.by}. A release approves nothing.")
         where = f"in {letter.to}" if letter.to[0] == "#" else ""
+        if standing and letter.turn:
+            where = f"in the conversation {letter.turn.conversation}"
+            notes += standing.notes
+            if standing.title:
+                sections = [*sections, ("title for the conversation", standing.title)]
         envelope = Envelope(
             id=letter.id,
             seq=seq,
@@ -74,7 +112,7 @@ class Parcel:
             sender=letter.sender,
             to=letter.to,
             text=inert.text,
-            prompt=frame(letter.sender, inert.text, where=where, notes=notes, sections=inert.sections),
+            prompt=frame(letter.sender, inert.text, where=where, notes=notes, sections=sections),
             sent_at=letter.sent_at,
             data=letter.data,
             in_reply_to=letter.in_reply_to,
@@ -86,14 +124,32 @@ class Parcel:
             released_by=release.by if release else None,
             released_at=release.at if release else None,
             traceparent=traceparent,
+            wake=letter.wake,
+            depth=letter.depth,
+            mentioned=to in inert.mentions,
+            expires_at=letter.expires_at,
+            supersedes=letter.supersedes,
+            supersedes_seq=superseded,
         )
+        if standing and (turn := letter.turn):
+            envelope = replace(
+                envelope,
+                conversation=turn.conversation,
+                title=standing.title,
+                turn=turn.number,
+                turns_left=standing.turns_left,
+                confidence=turn.confidence,
+                reasoning=inert.reasoning,
+                stop_proposed=turn.stop_proposed,
+                low_confidence=turn.low_confidence,
+            )
         return _encode(envelope)
 
 
 class _Inert:
     """Every field of a letter that a model may read, neutralised."""
 
-    __slots__ = ("evidence", "kinds", "requested_actions", "sections", "text")
+    __slots__ = ("evidence", "kinds", "mentions", "reasoning", "requested_actions", "sections", "text")
 
     def __init__(self, letter: Letter, data_json: bytes) -> None:
         self.text, self.kinds = neutralise(letter.text)
@@ -101,6 +157,8 @@ class _Inert:
         self.evidence = self._section("evidence", letter.evidence) if letter.evidence else ()
         actions = letter.requested_actions
         self.requested_actions = self._section("requested actions, not approved", actions) if actions else ()
+        self.mentions = mentions(letter.text) if "@" in letter.text else ()
+        self.reasoning = self._section("reasoning", (letter.turn.reasoning,))[0] if letter.turn else ""
         if data_json:
             self._section("data, as JSON", (data_json.decode(),))
 

@@ -1,20 +1,25 @@
-"""The only way into an inbox. Direct messages, topic fan-out and releases all pass through here."""
+"""The only way into an inbox. Direct messages, topic fan-out, posts and releases all pass through here."""
 
 from collections.abc import Callable, Iterable
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from peergate.bus import frames
 from peergate.rules import inbound
 from peergate.rules.limits import check_size, is_limit, passed, spend_token
-from peergate.service import holds
+from peergate.rules.loops import too_deep
+from peergate.service import conversations, holds, withdrawals
+from peergate.service.arrivals import RECEIVED as RECEIVED
+from peergate.service.arrivals import Arrival as Arrival
+from peergate.service.arrivals import arrivals as arrivals
+from peergate.service.arrivals import received_key as received_key
+from peergate.service.repeats import REPEATS
 from peergate.service.call import Call
 from peergate.service.letters import Letter, Parcel, Release
 from peergate.service.members import Member
 from peergate.service.notices import notify
 from peergate.service.registry import Hook
 from peergate.service.settings import inbound_decision, settings_of
-from peergate.store.cold import ColdTable
 from peergate.store.mailboxes import MAILBOXES
 from peergate.store.state import Slot
 from peergate.wire import subjects
@@ -25,15 +30,9 @@ from peergate.wire.ops.messages import Routed
 
 # Room for the trace header, or for the page around an envelope that is read back.
 _PAYLOAD_MARGIN = 1024
-
-
-class Arrival(Struct, frozen=True, array_like=True):
-    """A message that an agent received, remembered so that the agent can refer to it by id."""
-
-    sender: str
-    seq: int
-    depth: int = 0
-    traceparent: str | None = None
+# Stands for the `seq` of a post that passed the gate and, being muted, entered no mailbox.
+_IN_TRANSCRIPT = 0
+_MUTED = accept("muted", "conversation.mute", "It is in the transcript only, since its recipient muted the conversation.")
 
 
 class Buckets(dict[tuple[str, str], float]):
@@ -42,7 +41,6 @@ class Buckets(dict[tuple[str, str], float]):
     tidy_at = 1024
 
 
-RECEIVED = ColdTable("received", tuple[Arrival, ...])
 BUCKETS = Slot(lambda _: Buckets())
 
 SEND_CHECKS: Hook[Callable[[Call, Member, Letter], Decision | None]] = Hook()
@@ -53,15 +51,6 @@ ON_DELIVERED: Hook[Callable[[Call, Member, Letter, int], None]] = Hook()
 """Run with the recipient, the letter and its `seq` as it enters the mailbox."""
 ON_ACKED: Hook[Callable[[Call, Member, list[int]], None]] = Hook()
 """Run with the recipient and the numbers of the messages that it has just acknowledged."""
-
-
-def received_key(recipient: Member, id: str) -> str:
-    return f"{recipient.uid} {id}"
-
-
-def arrivals(call: Call, recipient: Member, id: str) -> tuple[Arrival, ...]:
-    """Every message with this id that the agent has received. Ids are per sender, so there may be several."""
-    return call[RECEIVED].get(received_key(recipient, id)) or ()
 
 
 def check_letter(call: Call, sender: Member, parcel: Parcel) -> Decision | None:
@@ -78,27 +67,41 @@ def check_letter(call: Call, sender: Member, parcel: Parcel) -> Decision | None:
 def judge(call: Call, sender: Member, recipient: Member, letter: Letter) -> Decision:
     """The inbound decision for one recipient, limits aside. It changes nothing."""
     decision = inbound_decision(call, sender, recipient)
+    if letter.depth and not decision.refused:
+        decision = too_deep(letter.depth, call.limits) or decision
     for check in PAIR_CHECKS:
         if other := check(call, sender, recipient, letter):
             decision = max(decision, other, key=strictness)
     return decision
 
 
-def route(call: Call, parcel: Parcel, recipient: Member) -> Routed:
+def route(call: Call, parcel: Parcel, recipient: Member, *, count_repeat: bool = True) -> Routed:
     """Decide the caller's letter for one recipient, then deliver it or hold it, and audit that."""
-    letter, sender = parcel.letter, call.caller
+    outdated = None
+    if parcel.letter.supersedes:
+        outdated, parcel = withdrawals.find_held(call, parcel, recipient)
+    letter, sender, limits, now = parcel.letter, call.caller, call.limits, call.now.timestamp()
+    repeats, sameness = call[REPEATS], parcel.sameness(sender.uid, recipient.uid)
     decision = judge(call, sender, recipient, letter)
     seq = held = None
     if decision.outcome is not Outcome.REFUSED:
-        decision = _spend_token(call, sender, recipient) or decision
+        repeated = repeats.check(sameness, now, limits) if count_repeat else None
+        decision = repeated or _spend_token(call, sender, recipient, now) or decision
     if decision.outcome is Outcome.ACCEPTED:
         delivered = _deliver(call, parcel, recipient, call.traceparent, None)
         decision, seq = (decision, delivered) if isinstance(delivered, int) else (delivered, None)
+        if seq == _IN_TRANSCRIPT:
+            decision, seq = _MUTED, None
     elif decision.outcome is Outcome.HELD:
         if full := holds.queue_full(call, sender, recipient.name):
             decision = full
         else:
             held = _hold(call, letter, recipient, decision)
+    if decision.outcome is not Outcome.REFUSED:
+        if count_repeat:
+            repeats.note(sameness, now, limits)
+        if outdated:
+            withdrawals.cancel_held(call, outdated)
     audit_letter(call, parcel, decision, to=recipient.name, seq=seq, held=held)
     return Routed(
         outcome=decision.outcome,
@@ -120,6 +123,8 @@ def audit_letter(
         facts["via"] = letter.to
     if letter.in_reply_to:
         facts["in_reply_to"] = letter.in_reply_to
+    if letter.depth:
+        facts["depth"] = letter.depth
     if seq and parcel.inert.kinds:
         facts["neutralised"] = parcel.inert.kinds
     call.audit(decision, id=letter.id, to=to, ref=held, inbox_seq=seq, digest=parcel.digest, facts=facts)
@@ -130,13 +135,14 @@ def acknowledge(call: Call, recipient: Member, seqs: Iterable[int]) -> int:
     box = call[MAILBOXES][recipient.uid]
     notices = len(box.notices)
     messages = call[MAILBOXES].remove(box, seqs)
+    withdrawals.forget(call, recipient, messages)
     for acked in ON_ACKED:
         acked(call, recipient, messages)
     return len(messages) + notices - len(box.notices)
 
 
-def _spend_token(call: Call, sender: Member, recipient: Member) -> Decision | None:
-    buckets, limits, now = call[BUCKETS], call.limits, call.now.timestamp()
+def _spend_token(call: Call, sender: Member, recipient: Member, now: float) -> Decision | None:
+    buckets, limits = call[BUCKETS], call.limits
     pair = (sender.root or sender.name, recipient.name)
     before = buckets.get(pair, 0)
     full_at = spend_token(before, now, limits)
@@ -158,20 +164,33 @@ def _deliver(
     """The message's `seq`, or the limit that stops it."""
     letter, limits, mailboxes = parcel.letter, call.limits, call[MAILBOXES]
     box = mailboxes[recipient.uid]
-    if len(box.messages) >= limits.inbox_depth:
+    standing = conversations.standing(call, letter, recipient) if letter.turn else None
+    if standing and standing.muted and recipient.name not in parcel.inert.mentions:
+        conversations.reveal(call, letter, recipient)
+        return _IN_TRANSCRIPT
+    superseded = withdrawals.find_unread(call, letter, recipient) if letter.supersedes else None
+    if len(box.messages) >= limits.inbox_depth and not superseded:
         return passed("inbox_full", "inbox_depth", limits, f"{recipient.name} has {len(box.messages):,} unread")
     seq = box.seq + 1
-    body = parcel.envelope(seq, traceparent, release)
+    body = parcel.envelope(seq, traceparent, release, recipient.name, standing, superseded)
     if len(body) > (room := call.broker.link.max_payload - _PAYLOAD_MARGIN):
         detail = f"The envelope would be {len(body):,} bytes; NATS's max_payload leaves room for {room:,}."
         return refuse("envelope_too_large", "limits.max_payload", detail)
 
     received, key = call[RECEIVED], received_key(recipient, letter.id)
     earlier = tuple(arrival for arrival in received.get(key) or () if arrival.sender != letter.sender)
-    received.put(key, (*earlier, Arrival(letter.sender, seq, letter.depth, traceparent)), ttl_s=limits.id_ttl_s)
+    # A reply is remembered for longer, so that a slow loop is counted too.
+    ttl_s = max(limits.id_ttl_s, limits.loop_memory_s) if letter.depth or earlier else limits.id_ttl_s
+    received.put(key, (*earlier, Arrival(letter.sender, seq, letter.depth, traceparent)), ttl_s=ttl_s)
     mailboxes.append(box, body, original=None if parcel.inert.text == letter.text else letter.text)
     subject = subjects.inbox(call.tenant, recipient.name, letter.channel).encode()
     call.publish(frames.encode(subject, body, subjects.ack(call.tenant, recipient.name, seq).encode(), traceparent))
+    if superseded:
+        withdrawals.supersede(call, letter, recipient, superseded)
+    if letter.expires_at:
+        withdrawals.schedule(call, letter, recipient, seq)
+    if standing:
+        conversations.reveal(call, letter, recipient)
     for delivered in ON_DELIVERED:
         delivered(call, recipient, letter, seq)
     return seq
@@ -179,12 +198,17 @@ def _deliver(
 
 def _hold(call: Call, letter: Letter, recipient: Member, decision: Decision) -> str:
     held = holds.place(call, MESSAGE, letter, decision, id=letter.id, to=recipient.name, preview=letter.text)
+    if letter.expires_at and letter.expires_at < held.expires_at:
+        call[holds.HOLDS].put(held.hold, replace(held, expires_at=letter.expires_at))
     detail = f"A message from {letter.sender} is held until an operator releases it."
     notify(call, recipient, "hold", detail, hold=held.hold, sender=letter.sender, state=held.state, reason=held.reason)
     return held.hold
 
 
 def _release(call: Call, held: Hold, letter: Letter) -> Decision:
+    # An operator who lets a long exchange go on is asked again after as many replies, and not at each one.
+    looping = too_deep(letter.depth, call.limits)
+    letter = replace(letter, depth=0) if looping else letter
     sender, recipient, parcel = call.agent(held.sender), call.agent(held.to), Parcel(letter)
     verdict = check_letter(call, sender, parcel) or judge(call, sender, recipient, letter)
     if not verdict.refused:
@@ -192,6 +216,8 @@ def _release(call: Call, held: Hold, letter: Letter) -> Decision:
         traceparent = call.continue_trace(held.traceparent, f"release {held.to}", released)
         delivered = _deliver(call, parcel, recipient, traceparent, Release(call.caller.name, call.now))
         if isinstance(delivered, int):
+            if looping and letter.turn:
+                conversations.count_afresh(call, letter.turn.conversation, sender, recipient)
             call.audit(
                 released,
                 op="message.deliver",
@@ -199,7 +225,7 @@ def _release(call: Call, held: Hold, letter: Letter) -> Decision:
                 sender=sender.name,
                 to=recipient.name,
                 ref=held.hold,
-                inbox_seq=delivered,
+                inbox_seq=delivered or None,
                 facts={"neutralised": parcel.inert.kinds} if parcel.inert.kinds else None,
                 traceparent=traceparent,
             )

@@ -28,6 +28,24 @@ class Envelope(Struct, frozen=True, kw_only=True, omit_defaults=True):
     released_by: str | None = None
     released_at: datetime | None = None
     traceparent: str | None = None
+    wake: bool = True
+    """False if it can wait for the model's next turn."""
+    depth: int = 0
+    """How many replies lie between this and the message that began the exchange."""
+    mentioned: bool = False
+    expires_at: datetime | None = None
+    supersedes: str | None = None
+    supersedes_seq: int | None = None
+    """The unread message that this one took out of the mailbox. Drop any copy that is still queued."""
+    conversation: str | None = None
+    """This and the fields below are on a conversation's posts only."""
+    title: str | None = None
+    turn: int | None = None
+    turns_left: int | None = None
+    confidence: float | None = None
+    reasoning: str | None = None
+    stop_proposed: bool = False
+    low_confidence: bool = False
 
 
 class Notice(Struct, frozen=True, kw_only=True, omit_defaults=True):

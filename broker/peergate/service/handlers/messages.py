@@ -3,12 +3,17 @@
 import secrets
 from collections import Counter
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 from peergate.rules.limits import passed
 from peergate.service.call import Call
 from peergate.service.letters import Letter, Parcel
-from peergate.service.mail import RECEIVED, audit_letter, check_letter, received_key, route
+from peergate.service.arrivals import RECEIVED, depth_after, received_key
+from peergate.service.fanout import check_copies, overall, ready, unknown_recipient
+from peergate.service.mail import audit_letter, check_letter, route
+from peergate.service.presence import is_busy
+from peergate.store.mailboxes import MAILBOXES
 from peergate.service.members import MEMBERS, Member
 from peergate.service.registry import foresees, handles
 from peergate.service.settings import may_list
@@ -21,8 +26,15 @@ from peergate.wire.ops.messages import SEND, Receipt, Routed, Send
 
 @foresees(SEND)
 def _earlier_arrivals(call: Call, request: Send) -> Iterator[tuple[ColdTable[Any], str]]:
-    if request.id and (recipient := call.find_agent(request.to)):
-        yield RECEIVED, received_key(recipient, request.id)
+    if (request.id or request.supersedes) and (recipient := call.find_agent(request.to)):
+        if request.id:
+            yield RECEIVED, received_key(recipient, request.id)
+        if request.supersedes:
+            yield RECEIVED, received_key(recipient, request.supersedes)
+    if request.in_reply_to:
+        yield RECEIVED, received_key(call.caller, request.in_reply_to)
+    if request.caused_by:
+        yield RECEIVED, received_key(call.caller, request.caused_by)
 
 
 @handles(SEND)
@@ -40,6 +52,10 @@ def send(call: Call, request: Send) -> Receipt:
         type=request.type,
         evidence=request.evidence,
         requested_actions=request.requested_actions,
+        depth=depth_after(call, request.in_reply_to, request.caused_by) if request.in_reply_to or request.caused_by else 0,
+        wake=request.wake,
+        expires_at=call.now + timedelta(seconds=request.expires_in_s) if request.expires_in_s else None,
+        supersedes=request.supersedes,
     )
     parcel = Parcel(letter)
     if refusal := check_letter(call, call.caller, parcel):
@@ -48,9 +64,10 @@ def send(call: Call, request: Send) -> Receipt:
         return _fan_out(call, parcel, audience(call, letter.to))
     recipient = call.find_agent(letter.to)
     if recipient is None:
-        return _unrouted(call, parcel, _unknown(call, letter.to))
-    _ready(call, letter, [recipient])
+        return _unrouted(call, parcel, unknown_recipient(call, letter.to))
+    ready(call, letter, [recipient])
     routed = route(call, parcel, recipient)
+    busy = routed.seq is not None and is_busy(call, recipient) and may_list(call, call.caller)
     return Receipt(
         outcome=routed.outcome,
         reason=routed.reason,
@@ -60,6 +77,8 @@ def send(call: Call, request: Send) -> Receipt:
         seq=routed.seq,
         hold=routed.hold,
         neutralised=parcel.inert.kinds if routed.seq else (),
+        busy=busy,
+        unread=call[MAILBOXES].unread(recipient.uid) if busy else None,
     )
 
 
@@ -68,18 +87,13 @@ def _fan_out(call: Call, parcel: Parcel, recipients: list[Member]) -> Receipt:
     if not recipients:
         nobody = accept("no_members", "topic", f"Nobody else has joined {letter.to}, so nobody received it.")
         return _unrouted(call, parcel, nobody, [])
-    if (total := (parcel.text_bytes + len(parcel.data_json)) * len(recipients)) > call.limits.fanout_bytes:
-        what = f"Copies for {len(recipients):,} members come to {total:,} bytes"
-        return _unrouted(call, parcel, passed("fanout_too_large", "fanout_bytes", call.limits, what))
-    _ready(call, letter, recipients)
+    if refusal := check_copies(call, parcel, len(recipients)):
+        return _unrouted(call, parcel, refusal)
+    ready(call, letter, recipients)
     routed = [route(call, parcel, recipient) for recipient in recipients]
-    best, counts = min(routed, key=strictness), Counter(each.outcome for each in routed)
-    tally = ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in Outcome if counts[outcome])
-    return Receipt(
-        outcome=best.outcome,
-        reason=best.reason if len(counts) == 1 else "mixed",
-        rule=best.rule,
-        detail=f"Of the members of {letter.to}: {tally}.",
+    best = overall(routed, f"the members of {letter.to}")
+    return Receipt.of(
+        best,
         id=letter.id,
         neutralised=parcel.inert.kinds if best.accepted else (),
         recipients=routed if may_list(call, call.caller) else [_unnamed(each) for each in routed],
@@ -91,26 +105,8 @@ def _unnamed(routed: Routed) -> Routed:
     return Routed(outcome=routed.outcome, reason=routed.reason, rule=routed.rule, detail="")
 
 
-def _ready(call: Call, letter: Letter, recipients: list[Member]) -> None:
-    received = call[RECEIVED]
-    if call.id:
-        received.require([received_key(recipient, letter.id) for recipient in recipients])
-    else:
-        for recipient in recipients:
-            received.assume_absent(received_key(recipient, letter.id))
-
-
 def _unrouted(call: Call, parcel: Parcel, decision: Decision, recipients: list[Routed] | None = None) -> Receipt:
     audit_letter(call, parcel, decision, to=parcel.letter.to)
     return Receipt.of(decision, id=parcel.letter.id, recipients=recipients)
 
 
-def _unknown(call: Call, name: str) -> Decision:
-    detail = f"There is no agent named {name}."
-    if may_list(call, call.caller):
-        from rapidfuzz import fuzz, process
-
-        names = call[MEMBERS].where("role", "agent").keys() - {call.caller.name}
-        if close := process.extractOne(name, names, scorer=fuzz.ratio, score_cutoff=60):
-            detail += f" Did you mean {close[0]}?"
-    return refuse("unknown_recipient", "recipient", detail)

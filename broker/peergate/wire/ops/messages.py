@@ -1,36 +1,48 @@
 """Sending and reading mail."""
 
-from typing import Annotated, Any
+from datetime import datetime
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from peergate.wire.decision import Decision
 from peergate.wire.envelope import Envelope, Notice
-from peergate.wire.names import Id, normalise, parse_address, parse_id
+from peergate.wire.names import normalise, parse_address, parse_id
 from peergate.wire.operation import Change, Operation, Query, Reply, Role
+from peergate.wire.ops.limits import Seconds
 
 Seq = Annotated[int, Meta(ge=0, lt=2**53)]
 Items = Annotated[tuple[Annotated[str, Meta(min_length=1, max_length=2000)], ...], Meta(max_length=50)]
 
+Cause = Annotated[str, Meta(description="The `id` of a received message that led to this. Only the loop guard sees it.")]
+ThreadKind = Literal["conversation", "topic", "direct"]
+
 BROKER_OWNED = frozenset(
     {"origin", "trust", "sender", "seq", "prompt", "sent_at", "requires_gate"}
     | {"neutralised", "released_by", "released_at", "traceparent"}
+    | {"depth", "mentioned", "supersedes_seq", "turn", "turns_left", "low_confidence"}
 )
 
 
 class Send(Change, frozen=True, kw_only=True):
     to: Annotated[str, Meta(description="An agent's name, or a `#topic`.")]
-    text: str
-    data: Any = None
-    in_reply_to: Id | None = None
+    text: Annotated[str, Meta(description="The message. `@name` mentions a recipient.")]
+    data: Annotated[Any, Meta(description="Any JSON to go with the text.")] = None
+    in_reply_to: Annotated[str, Meta(description="The `id` of the received message that this answers.")] | None = None
+    caused_by: Cause | None = None
     type: Annotated[str, Meta(pattern=r"^[a-z][a-z0-9_-]{0,31}$(?!\n)")] | None = None
     evidence: Items = ()
     requested_actions: Items = ()
+    expires_in_s: Annotated[Seconds, Meta(description="Withdraw it if it is still unread after this long.")] | None = None
+    supersedes: Annotated[str, Meta(description="The `id` of your earlier message, withdrawn if unread.")] | None = None
+    wake: Annotated[bool, Meta(description="False if it is not worth waking the recipient for.")] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         normalise(self, "to", parse_address)
-        normalise(self, "in_reply_to", parse_id)
+        if self.in_reply_to is not None or self.caused_by is not None or self.supersedes is not None:
+            for field in ("in_reply_to", "caused_by", "supersedes"):
+                normalise(self, field, parse_id)
 
 
 class Routed(Decision, frozen=True, kw_only=True):
@@ -49,6 +61,9 @@ class Receipt(Decision, frozen=True, kw_only=True):
     hold: str | None = None
     neutralised: tuple[str, ...] = ()
     recipients: list[Routed] | None = None
+    busy: bool = False
+    """The recipient is at work, and has `unread` messages waiting, this one included."""
+    unread: int | None = None
 
 
 class ReadInbox(Query, frozen=True, kw_only=True):
@@ -83,6 +98,37 @@ class Original(Reply, frozen=True, kw_only=True):
     text: str
 
 
+class Triage(Query, frozen=True, kw_only=True):
+    after: Seq = 0
+
+
+class Thread(Reply, frozen=True, kw_only=True):
+    """The unread mail of one conversation, topic or direct sender. `name` is its id, `#topic` or name."""
+
+    kind: ThreadKind
+    name: str
+    unread: int
+    mentions: int
+    seqs: list[int]
+    senders: list[str]
+    latest_at: datetime
+    muted: bool = False
+
+    @property
+    def urgency(self) -> tuple[bool, bool, int]:
+        return self.mentions > 0, not self.muted, self.seqs[-1]
+
+
+class Threads(Reply, frozen=True, kw_only=True):
+    """Threads with mentions come first, then the newest. It holds no peer's text. If `more`, ask after `through`."""
+
+    threads: list[Thread]
+    notices: int
+    through: int
+    more: bool
+
+
+TRIAGE = Operation("inbox.triage", Triage, Threads, Role.AGENT, "Count unread mail by conversation, mentions first.")
 SEND = Operation(
     "message.send", Send, Receipt, Role.AGENT, "Send a message to an agent or a topic.", owned=BROKER_OWNED
 )

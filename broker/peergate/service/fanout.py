@@ -1,0 +1,50 @@
+"""The steps around routing a letter: finding its recipients, and summing up their results."""
+
+from collections import Counter
+
+from peergate.rules.limits import passed
+from peergate.service.arrivals import RECEIVED, received_key
+from peergate.service.call import Call
+from peergate.service.letters import Letter, Parcel
+from peergate.service.members import MEMBERS, Member
+from peergate.service.settings import may_list
+from peergate.wire.decision import Decision, Outcome, refuse, strictness
+from peergate.wire.ops.messages import Routed
+
+
+def check_copies(call: Call, parcel: Parcel, copies: int) -> Decision | None:
+    if (total := (parcel.text_bytes + len(parcel.data_json)) * copies) > call.limits.fanout_bytes:
+        what = f"Copies for {copies:,} members come to {total:,} bytes"
+        return passed("fanout_too_large", "fanout_bytes", call.limits, what)
+    return None
+
+
+def ready(call: Call, letter: Letter, recipients: list[Member]) -> None:
+    """Fetch in one trip what delivery will read."""
+    received = call[RECEIVED]
+    if letter.supersedes:
+        received.require([received_key(recipient, letter.supersedes) for recipient in recipients])
+    if call.id:
+        received.require([received_key(recipient, letter.id) for recipient in recipients])
+    else:
+        for recipient in recipients:
+            received.assume_absent(received_key(recipient, letter.id))
+
+
+def overall(routed: list[Routed], whom: str) -> Decision:
+    """The best outcome that anyone got, with a tally."""
+    best, counts = min(routed, key=strictness), Counter(each.outcome for each in routed)
+    tally = ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in Outcome if counts[outcome])
+    reason = best.reason if len(counts) == 1 else "mixed"
+    return Decision(outcome=best.outcome, reason=reason, rule=best.rule, detail=f"Of {whom}: {tally}.")
+
+
+def unknown_recipient(call: Call, name: str) -> Decision:
+    detail = f"There is no agent named {name}."
+    if may_list(call, call.caller):
+        from rapidfuzz import fuzz, process
+
+        names = call[MEMBERS].where("role", "agent").keys() - {call.caller.name}
+        if close := process.extractOne(name, names, scorer=fuzz.ratio, score_cutoff=60):
+            detail += f" Did you mean {close[0]}?"
+    return refuse("unknown_recipient", "recipient", detail)
