@@ -1,4 +1,4 @@
-"""`peergate send` and `listen`."""
+"""`peergate send`, `ask` and `listen`."""
 
 import sys
 from typing import TYPE_CHECKING, Any
@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec import DecodeError, json
 
-from peergate.cli.output import BROKEN, decided, print_json, say, table, wants_json
+from peergate.cli.durations import DURATION
+from peergate.cli.output import BROKEN, EXIT_CODES, decided, print_json, say, table, wants_json
 from peergate.cli.session import as_agent
+from peergate.wire.decision import Outcome
 from peergate.wire.envelope import Envelope, Notice
 from peergate.wire.errors import InvalidRequest
 
@@ -15,7 +17,17 @@ if TYPE_CHECKING:
     from peergate.client.agent import Agent
     from peergate.wire.ops.messages import Receipt
 
-SECONDS = click.FloatRange(min=0, min_open=True)
+
+class _Timeout(click.ParamType[float]):
+    """A duration, where a bare number is seconds, as it is for timeout(1)."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        return DURATION.convert(f"{value}s" if str(value).replace(".", "", 1).isdigit() else value, param, ctx)
+
+
+_TIMEOUT = _Timeout()
 
 
 def read_text(text: str | None) -> str:
@@ -63,6 +75,8 @@ def show_mail(item: Envelope | Notice) -> None:
     heading = [at, f"{item.sender} -> {item.to}", f"id {item.id}"]
     if item.in_reply_to:
         heading.append(f"in reply to {item.in_reply_to}")
+    if item.conversation:
+        heading.append(f"turn {item.turn}, {item.turns_left} left, confidence {item.confidence}")
     if item.released_by:
         heading.append(f"released by {item.released_by}")
     say("  ".join(heading), colour="cyan")
@@ -81,6 +95,10 @@ def marked(text: str) -> str:
 @click.option("--data", metavar="JSON", callback=_data, help="Structured data to go with the text.")
 @click.option("--id", metavar="ID", help="Sending again with the same id is a retry, and delivers nothing twice.")
 @click.option("--reply-to", "in_reply_to", metavar="ID", help="The id of the message that this answers.")
+@click.option("--expires", "expires_in_s", type=DURATION, help="Withdraw it if it is unread after this long.")
+@click.option("--supersedes", metavar="ID", help="Withdraw this earlier message of yours, if it is unread.")
+@click.option("--wake/--no-wake", default=True, help="Whether it is worth waking the recipient for.")
+@click.option("--fence", type=click.IntRange(min=0), metavar="N", help="Your lease's fence, for a protected topic.")
 @as_agent
 async def send(agent: "Agent", to: str, text: str | None, **options: Any) -> int:
     """Send TEXT, or standard input, to an agent or a '#topic'.
@@ -91,9 +109,40 @@ async def send(agent: "Agent", to: str, text: str | None, **options: Any) -> int
 
 
 @click.command()
+@click.argument("to")
+@click.argument("text", required=False)
+@click.option("--data", metavar="JSON", callback=_data, help="Structured data to go with the text.")
+@click.option("--id", metavar="ID", help="Asking again with the same id goes on waiting, and sends nothing twice.")
+@click.option("--reply-to", "in_reply_to", metavar="ID", help="The id of the message that this answers.")
+@click.option("--timeout", type=_TIMEOUT, default="60s", show_default=True, help="How long to wait for the reply.")
+@as_agent
+async def ask(agent: "Agent", to: str, text: str | None, timeout: float, **options: Any) -> int:
+    """Send TEXT, or standard input, and print the reply. Other mail stays unread.
+
+    With no reply it exits 4 if the question was refused or denied, 3 if it was held, and otherwise 1.
+    """
+    answer = await agent.ask(to, read_text(text), timeout=timeout, ack=False, **options)
+    receipt, reply, notice = answer.receipt, answer.reply, answer.notice
+    if wants_json():
+        print_json({"receipt": receipt, "reply": reply and reply.envelope, "notice": notice})
+    elif reply:
+        say(reply.text)
+    elif notice:
+        say(notice.detail, err=True)
+    elif receipt.accepted and receipt.recipients != []:
+        say(f"No reply came in {timeout:g} s. To go on waiting, ask again with --id {receipt.id}", err=True)
+    else:
+        show_receipt(receipt)
+    if reply:
+        await reply.ack()
+        return 0
+    return EXIT_CODES[Outcome.REFUSED if notice else receipt.outcome] or BROKEN
+
+
+@click.command()
 @click.option("--ack", is_flag=True, help="Acknowledge what is shown, which removes it from the mailbox.")
 @click.option("--count", type=click.IntRange(min=1), metavar="N", help="Stop after N messages. Notices do not count.")
-@click.option("--timeout", type=SECONDS, metavar="SECONDS", help="Stop after this long.")
+@click.option("--timeout", type=_TIMEOUT, help="Stop after this long, such as 30, 90s or 5m.")
 @as_agent
 async def listen(agent: "Agent", ack: bool, count: int | None, timeout: float | None) -> int | None:
     """Show unread mail and notices, then new ones as they come. Without --ack, all of it stays unread.

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import secrets
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,7 @@ from peergate.client.connection import Connection
 from peergate.client.mail import Mail, Message
 from peergate.wire.envelope import Envelope, Notice
 from peergate.wire.errors import Unavailable
-from peergate.wire.names import parse_address
+from peergate.wire.names import new_id, parse_address
 from peergate.wire.ops.messages import READ_INBOX, ReadInbox, Receipt
 
 # A live delivery can be lost in an outage, so the mailbox is read this often as well.
@@ -60,7 +59,7 @@ class Asking(Mail):
         Only that reply is taken and acknowledged: other mail, and a reply that comes too late, go to `inbox`.
         """
         if id is None:
-            id = secrets.token_hex(12)
+            id = new_id()
             options.setdefault("caused_by", self._cause())
         question = _Question(parse_address(to), id)
         await self.connection.listen()

@@ -9,7 +9,6 @@ from typing import Any
 from msgspec import DecodeError, json
 from msgspec.structs import replace
 
-from peergate import tracing
 from peergate.client.acks import Acks
 from peergate.client.base import Client
 from peergate.client.connection import Connection
@@ -91,6 +90,7 @@ class Mail(Client):
         supersedes: str | None = None,
         wake: bool = True,
         caused_by: str | None = None,
+        fence: int | None = None,
     ) -> Receipt:
         """Send to an agent or a `#topic`. The receipt says whether it was accepted, held or refused.
 
@@ -109,6 +109,7 @@ class Mail(Client):
             expires_in_s=expires_in_s,
             supersedes=supersedes,
             wake=wake,
+            fence=fence,
             caused_by=caused_by or (None if id else self._cause()),
         )
         return await self.connection.call(messages.SEND, request)
@@ -134,16 +135,10 @@ class Mail(Client):
             self._working(True)
             _handling.set(message)
             if tracer:
-                from opentelemetry.trace import SpanKind
+                from peergate.client import spans
 
-                attributes = {"messaging.system": "peergate", "messaging.message.id": message.id}
-                parent = tracing.parent(message.traceparent)
-                span = tracer.start_span(f"process {message.envelope.to}", parent, SpanKind.CONSUMER, attributes)
-                message.traceparent = tracing.traceparent(span)
-                try:
+                with spans.processing(tracer, envelope) as message.traceparent:
                     yield message
-                finally:
-                    span.end()
             else:
                 yield message
             _handling.set(None)

@@ -4,7 +4,8 @@ from msgspec import Struct
 
 from peergate.service.call import Call
 from peergate.service.members import Member
-from peergate.store.cold import ColdTable
+from peergate.service.membership import ON_REMOVED
+from peergate.store.ids import IdRows, IdTable
 
 
 class Arrival(Struct, frozen=True, array_like=True):
@@ -16,7 +17,7 @@ class Arrival(Struct, frozen=True, array_like=True):
     traceparent: str | None = None
 
 
-RECEIVED = ColdTable("received", tuple[Arrival, ...])
+RECEIVED = IdTable("received", tuple[Arrival, ...])
 
 
 def received_key(recipient: Member, id: str) -> str:
@@ -31,3 +32,10 @@ def arrivals(call: Call, recipient: Member, id: str) -> tuple[Arrival, ...]:
 def depth_after(call: Call, *ids: str | None) -> int:
     """The depth of what the caller sends because of these. An id that matches nothing counts as a first message."""
     return 1 + max((each.depth for id in ids if id for each in arrivals(call, call.caller, id)), default=0)
+
+
+@ON_REMOVED.add
+def _forget(call: Call, member: Member) -> None:
+    rows = call[RECEIVED]
+    assert isinstance(rows, IdRows)
+    rows.drop_owner(member.uid)

@@ -58,6 +58,7 @@ class Letter(Struct, frozen=True, kw_only=True, omit_defaults=True):
     expires_at: datetime | None = None
     supersedes: str | None = None
     turn: Turn | None = None
+    fence: int | None = None
 
 
 class Release(Struct, frozen=True):
@@ -92,7 +93,15 @@ class Parcel:
         records = (letter.type, letter.evidence, letter.requested_actions)
         return hash((sender, recipient, topic, self.digest, self.data_json, letter.in_reply_to, records))
 
-    def envelope(self, seq: int, traceparent: str | None, release: Release | None, to: str, standing: Standing | None = None, superseded: int | None = None) -> bytes:
+    def envelope(
+        self,
+        seq: int,
+        traceparent: str | None,
+        release: Release | None,
+        to: str,
+        standing: Standing | None = None,
+        superseded: int | None = None,
+    ) -> bytes:
         letter, inert = self.letter, self.inert
         notes, sections = [], inert.sections
         if release:

@@ -13,17 +13,17 @@ from peergate.service.arrivals import RECEIVED as RECEIVED
 from peergate.service.arrivals import Arrival as Arrival
 from peergate.service.arrivals import arrivals as arrivals
 from peergate.service.arrivals import received_key as received_key
-from peergate.service.repeats import REPEATS
 from peergate.service.call import Call
 from peergate.service.letters import Letter, Parcel, Release
 from peergate.service.members import Member
 from peergate.service.notices import notify
 from peergate.service.registry import Hook
+from peergate.service.repeats import REPEATS
 from peergate.service.settings import inbound_decision, settings_of
 from peergate.store.mailboxes import MAILBOXES
 from peergate.store.state import Slot
 from peergate.wire import subjects
-from peergate.wire.decision import Decision, Outcome, accept, hold, refuse, strictness
+from peergate.wire.decision import Decision, Outcome, accept, refuse, strictness
 from peergate.wire.names import EVERYONE
 from peergate.wire.ops.holds import Hold
 from peergate.wire.ops.messages import Routed
@@ -32,7 +32,9 @@ from peergate.wire.ops.messages import Routed
 _PAYLOAD_MARGIN = 1024
 # Stands for the `seq` of a post that passed the gate and, being muted, entered no mailbox.
 _IN_TRANSCRIPT = 0
-_MUTED = accept("muted", "conversation.mute", "It is in the transcript only, since its recipient muted the conversation.")
+_MUTED = accept(
+    "muted", "conversation.mute", "It is in the transcript only, since its recipient muted the conversation."
+)
 
 
 class Buckets(dict[tuple[str, str], float]):
@@ -233,7 +235,7 @@ def _release(call: Call, held: Hold, letter: Letter) -> Decision:
         verdict = delivered
     # A limit or a freeze will pass, so the message goes on waiting.
     if is_limit(verdict) or verdict.reason == "frozen":
-        return hold(verdict.reason, verdict.rule, f"{verdict.detail} It stays held.")
+        return holds.stays_held(verdict)
     return verdict
 
 

@@ -1,6 +1,7 @@
 """Taking back mail that nobody has read: it has expired, or its sender has superseded it."""
 
 from datetime import datetime
+from typing import Any
 
 from msgspec import Struct, json
 from msgspec.structs import replace
@@ -38,7 +39,12 @@ _SUPERSEDED = refuse("superseded", "sender", "A later message from its sender to
 def schedule(call: Call, letter: Letter, recipient: Member, seq: int) -> None:
     assert letter.expires_at
     row = Expiring(
-        to=recipient.name, seq=seq, id=letter.id, sender=letter.sender, sent_at=letter.sent_at, expires_at=letter.expires_at
+        to=recipient.name,
+        seq=seq,
+        id=letter.id,
+        sender=letter.sender,
+        sent_at=letter.sent_at,
+        expires_at=letter.expires_at,
     )
     call[EXPIRING].put(f"{recipient.name} {seq}", row)
 
@@ -61,8 +67,10 @@ def find_unread(call: Call, letter: Letter, recipient: Member) -> int | None:
 
 def supersede(call: Call, letter: Letter, recipient: Member, seq: int) -> None:
     _withdraw(call, recipient, seq)
-    where = {"id": letter.supersedes, "sender": letter.sender, "to": recipient.name, "inbox_seq": seq}
-    call.audit(op="message.supersede", outcome="superseded", detail=_SUPERSEDED.detail, facts={"by": letter.id}, **where)
+    where: dict[str, Any] = {"id": letter.supersedes, "sender": letter.sender, "to": recipient.name, "inbox_seq": seq}
+    call.audit(
+        op="message.supersede", outcome="superseded", detail=_SUPERSEDED.detail, facts={"by": letter.id}, **where
+    )
 
 
 def find_held(call: Call, parcel: Parcel, recipient: Member) -> tuple[Hold | None, Parcel]:
@@ -91,7 +99,7 @@ def _withdraw(call: Call, recipient: Member, seq: int) -> None:
 @when_due(EXPIRING)
 def _expire(call: Call, row: Expiring) -> None:
     _withdraw(call, call.agent(row.to), row.seq)
-    where = {"id": row.id, "sender": row.sender, "to": row.to, "inbox_seq": row.seq}
+    where: dict[str, Any] = {"id": row.id, "sender": row.sender, "to": row.to, "inbox_seq": row.seq}
     call.audit(op="message.expire", outcome="expired", detail="It was still unread when it expired.", **where)
     if (sender := call.find_agent(row.sender)) and sender.added_at <= row.sent_at:
         detail = f"Your message for {row.to} expired unread."

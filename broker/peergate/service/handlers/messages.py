@@ -1,26 +1,24 @@
 """Sending a message."""
 
-import secrets
-from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from peergate.rules.limits import passed
-from peergate.service.call import Call
-from peergate.service.letters import Letter, Parcel
 from peergate.service.arrivals import RECEIVED, depth_after, received_key
+from peergate.service.call import Call
 from peergate.service.fanout import check_copies, overall, ready, unknown_recipient
+from peergate.service.letters import Letter, Parcel
 from peergate.service.mail import audit_letter, check_letter, route
+from peergate.service.members import Member
 from peergate.service.presence import is_busy
-from peergate.store.mailboxes import MAILBOXES
-from peergate.service.members import MEMBERS, Member
 from peergate.service.registry import foresees, handles
 from peergate.service.settings import may_list
 from peergate.service.topics import audience
 from peergate.store.cold import ColdTable
+from peergate.store.mailboxes import MAILBOXES
 from peergate.wire import subjects
-from peergate.wire.decision import Decision, Outcome, accept, refuse, strictness
+from peergate.wire.decision import Decision, accept
+from peergate.wire.names import new_id
 from peergate.wire.ops.messages import SEND, Receipt, Routed, Send
 
 
@@ -41,7 +39,7 @@ def _earlier_arrivals(call: Call, request: Send) -> Iterator[tuple[ColdTable[Any
 def send(call: Call, request: Send) -> Receipt:
     to_topic = request.to[0] == "#"
     letter = Letter(
-        id=request.id or secrets.token_hex(12),
+        id=request.id or new_id(),
         sender=call.caller.name,
         to=request.to,
         text=request.text,
@@ -52,8 +50,11 @@ def send(call: Call, request: Send) -> Receipt:
         type=request.type,
         evidence=request.evidence,
         requested_actions=request.requested_actions,
-        depth=depth_after(call, request.in_reply_to, request.caused_by) if request.in_reply_to or request.caused_by else 0,
+        depth=depth_after(call, request.in_reply_to, request.caused_by)
+        if request.in_reply_to or request.caused_by
+        else 0,
         wake=request.wake,
+        fence=request.fence,
         expires_at=call.now + timedelta(seconds=request.expires_in_s) if request.expires_in_s else None,
         supersedes=request.supersedes,
     )
@@ -108,5 +109,3 @@ def _unnamed(routed: Routed) -> Routed:
 def _unrouted(call: Call, parcel: Parcel, decision: Decision, recipients: list[Routed] | None = None) -> Receipt:
     audit_letter(call, parcel, decision, to=parcel.letter.to)
     return Receipt.of(decision, id=parcel.letter.id, recipients=recipients)
-
-

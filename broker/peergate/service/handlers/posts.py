@@ -1,6 +1,5 @@
 """Taking a turn in a conversation."""
 
-import secrets
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -20,6 +19,7 @@ from peergate.service.members import Member
 from peergate.service.registry import foresees, handles
 from peergate.store.cold import ColdTable
 from peergate.wire.decision import Decision, refuse
+from peergate.wire.names import new_id
 from peergate.wire.ops.conversations import POST, CloseReason, Post, Posted, Said
 
 _UNKNOWN = refuse("unknown_conversation", "conversation", "There is no conversation with that id.")
@@ -35,7 +35,7 @@ def _earlier_arrivals(call: Call, request: Post) -> Iterator[tuple[ColdTable[Any
 
 @handles(POST)
 def post(call: Call, request: Post) -> Posted:
-    id, row = request.id or secrets.token_hex(12), call[CONVERSATIONS].get(request.conversation)
+    id, row = request.id or new_id(), call[CONVERSATIONS].get(request.conversation)
     if row is None or not seat_of(call, row.id, call.caller.name):
         call.audit(refusal := _OUTSIDER if row else _UNKNOWN, id=id, ref=row and row.id)
         return Posted.of(refusal, id=id)

@@ -95,7 +95,15 @@ def _check_listing(call: Call) -> None:
 
 def _peer(call: Call, agent: Member) -> Peer:
     row, unread = presence_of(call, agent.name), call[MAILBOXES].unread(agent.uid)
-    return Peer(name=agent.name, state=row.state, unread=unread, since=row.since, runtime=row.runtime, role=row.role, parent=agent.parent)
+    return Peer(
+        name=agent.name,
+        state=row.state,
+        unread=unread,
+        since=row.since,
+        runtime=row.runtime,
+        role=row.role,
+        parent=agent.parent,
+    )
 
 
 def _at_rest(peer: Peer) -> bool:

@@ -14,7 +14,9 @@ from peergate.wire.ops.limits import Seconds
 Seq = Annotated[int, Meta(ge=0, lt=2**53)]
 Items = Annotated[tuple[Annotated[str, Meta(min_length=1, max_length=2000)], ...], Meta(max_length=50)]
 
-Cause = Annotated[str, Meta(description="The `id` of a received message that led to this. Only the loop guard sees it.")]
+Cause = Annotated[
+    str, Meta(description="The `id` of a received message that led to this. Only the loop guard sees it.")
+]
 ThreadKind = Literal["conversation", "topic", "direct"]
 
 BROKER_OWNED = frozenset(
@@ -33,9 +35,14 @@ class Send(Change, frozen=True, kw_only=True):
     type: Annotated[str, Meta(pattern=r"^[a-z][a-z0-9_-]{0,31}$(?!\n)")] | None = None
     evidence: Items = ()
     requested_actions: Items = ()
-    expires_in_s: Annotated[Seconds, Meta(description="Withdraw it if it is still unread after this long.")] | None = None
+    expires_in_s: Annotated[Seconds, Meta(description="Withdraw it if it is still unread after this long.")] | None = (
+        None
+    )
     supersedes: Annotated[str, Meta(description="The `id` of your earlier message, withdrawn if unread.")] | None = None
     wake: Annotated[bool, Meta(description="False if it is not worth waking the recipient for.")] = True
+    fence: (
+        Annotated[Seq, Meta(description="The fence of your lease, for a topic that is a protected scope.")] | None
+    ) = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
