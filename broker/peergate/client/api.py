@@ -1,6 +1,7 @@
 """The names that `import peergate` offers."""
 
 from peergate.client.agent import Agent
+from peergate.client.asking import Answer
 from peergate.client.mail import Message
 from peergate.client.operator import Operator
 from peergate.client.ownership import Duplicate, LeaseLost, NotAccepted, Ownership
@@ -9,11 +10,15 @@ from peergate.client.session import connect, operate
 from peergate.wire.decision import Decision, Outcome
 from peergate.wire.envelope import Envelope, Notice
 from peergate.wire.errors import Conflict, Forbidden, InvalidRequest, NotFound, PeergateError, Revoked, Unavailable
+from peergate.wire.ops.conversations import Posted, Summary, Transcript
 from peergate.wire.ops.messages import Receipt
+from peergate.wire.ops.roster import Activity, Peer
 from peergate.wire.scope_names import parse_scope
 
 __all__ = [
+    "Activity",
     "Agent",
+    "Answer",
     "Conflict",
     "Decision",
     "Duplicate",
@@ -28,9 +33,13 @@ __all__ = [
     "Operator",
     "Outcome",
     "Ownership",
+    "Peer",
     "PeergateError",
+    "Posted",
     "Receipt",
     "Revoked",
+    "Summary",
+    "Transcript",
     "Unavailable",
     "connect",
     "is_protected",
