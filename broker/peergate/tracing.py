@@ -113,7 +113,7 @@ def is_traced(operation: Operation[Any, Any]) -> bool:
 def cause_of(request: object) -> str | None:
     """The id of the received message that a request answers or acts on."""
     cause = getattr(request, "in_reply_to", None) or getattr(request, "caused_by", None)
-    return cause if isinstance(cause, str) else None
+    return cause[-1] if isinstance(cause, tuple | list) and cause else cause or None
 
 
 def parent(traceparent: str | None) -> "Context":

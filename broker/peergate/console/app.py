@@ -15,6 +15,7 @@ from starlette.types import ASGIApp
 
 from peergate.console.channel import AskFigures, AskReady, Figures, Host
 from peergate.console.guard import Guard
+from peergate.console.review import present
 from peergate.console.sessions import Sessions
 from peergate.console.settings import Settings
 from peergate.wire.catalog import CATALOG
@@ -22,7 +23,20 @@ from peergate.wire.errors import Forbidden, InvalidRequest, PeergateError, Unava
 from peergate.wire.operation import Change, Operation
 
 # A session can decide and stop things. It cannot issue a credential or another link, which would outlast it.
-CHANGES = frozenset({"hold.release", "hold.deny", "inbound.allow", "inbound.set", "inbound.clear"})
+CHANGES = frozenset(
+    {
+        "hold.release",
+        "hold.deny",
+        "inbound.allow",
+        "inbound.set",
+        "inbound.clear",
+        "proposal.approve",
+        "freeze.set",
+        "freeze.clear",
+        "delegation.cancel",
+        "memory.revoke",
+    }
+)
 
 _LARGEST_REQUEST = 128 * 1024
 _STATUS = {"not_logged_in": 401, "forbidden": 403, "not_found": 404, "conflict": 409, "unavailable": 503}
@@ -68,7 +82,7 @@ class _Routes:
                 body = json.decode(await _body(request), type=operation.request)
             except (DecodeError, UnicodeError, RecursionError) as error:
                 raise InvalidRequest(f"{operation.name}: {error}") from None
-            return _json(await operator.call(operation, body))
+            return _json(present(operation.name, await operator.call(operation, body)))
 
 
 def make_app(host: Host, url: str) -> ASGIApp:
