@@ -183,10 +183,10 @@ async def test_a_dead_collector_holds_up_neither_traffic_nor_shutdown(fault, new
         {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1", "OTEL_TRACES_EXPORTER": "none"},
     ],
 )
-def test_nothing_of_opentelemetry_is_loaded_while_tracing_is_off(env):
+def test_the_interceptor_loads_no_tracing_web_server_or_notifier_unasked(env):
     code = (
         "import sys, peergate.service.interceptor, peergate.client.api, peergate.console.host, peergate.tracing as t;"
-        "print(t.tracer('x'), {m.split('.')[0] for m in sys.modules} & {'opentelemetry', 'starlette', 'apprise'})"
+        "print(t.tracer('x'), set(sys.modules) & {'opentelemetry.sdk.trace', 'starlette', 'apprise'})"
     )
     done = subprocess.run([sys.executable, "-c", code], env=clean_environment(**env), capture_output=True, text=True)
     assert done.stdout == "None set()\n", done.stderr

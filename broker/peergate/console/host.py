@@ -14,15 +14,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from functools import partial
-from typing import Protocol
 
 import anyio
 
 from peergate.console import channel
+from peergate.console.notifications import Notifier
 from peergate.console.settings import Settings
 from peergate.service import logins
 from peergate.service.backlog import BACKLOG
-from peergate.service.call import Broker
+from peergate.service.interceptor import Interceptor
 from peergate.service.members import MEMBERS
 from peergate.service.meter import LATENCY_BOUNDS_S, METER
 from peergate.store.mailboxes import MAILBOXES
@@ -35,14 +35,6 @@ _DEEPEST = 50
 _RESTART_S = 1.0
 
 
-class Interceptor(Protocol):
-    broker: Broker
-
-    def ready(self) -> bool: ...
-
-    def states(self) -> list[State]: ...
-
-
 @asynccontextmanager
 async def serve_console(
     interceptor: Interceptor, *, nats_url: str, port: int, host: str = "127.0.0.1"
@@ -51,17 +43,14 @@ async def serve_console(
     settings = Settings.from_environment()
     with _listen(host, port) as listener:
         url = settings.public_url or _own_url(*listener.getsockname()[:2])
-        notifier = None
+        notifier = Notifier(settings, url)
         if settings.notify:
-            from peergate.console.notifications import Notifier
-
-            notifier = Notifier(settings, url)
+            await notifier.check()
         logins.CONSOLE_URLS[interceptor.broker.replica] = url
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_serve_on_demand, interceptor, listener, url, nats_url)
-                if notifier:
-                    tasks.start_soon(notifier.run, interceptor.states)
+                tasks.start_soon(notifier.run, interceptor.states)
                 yield url
                 tasks.cancel_scope.cancel()
         finally:

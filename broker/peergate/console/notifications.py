@@ -1,17 +1,15 @@
 """Telling operators, through Apprise, that something waits for them."""
 
-import asyncio
-import contextlib
 import logging
 import re
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from apprise import Apprise, NotifyFormat, NotifyType
+import anyio
 
+from peergate.console import courier
 from peergate.console.settings import Settings
 from peergate.service.backlog import BACKLOG
 from peergate.store.state import State
@@ -33,11 +31,7 @@ class _Target:
 
     def __init__(self, number: int, url: str) -> None:
         self.number = number
-        self.service = Apprise()
-        if not self.service.add(url):
-            # The URL holds a secret, so it is not quoted.
-            hint = "Separate URLs with spaces. Apprise's documentation gives each service's form."
-            raise InvalidRequest(f"URL {number} in PEERGATE_NOTIFY is not one that Apprise knows", hint=hint)
+        self.url = url
         self.told_until: dict[str, datetime] = {}
         self.seen_version: dict[str, str] = {}
         self.quiet_until: dict[str, float] = {}
@@ -47,18 +41,25 @@ class Notifier:
     """Only a tenant's writer has its state, so of several replicas just one tells."""
 
     def __init__(self, settings: Settings, console_url: str) -> None:
-        # Apprise's own warnings quote URLs and replies.
-        logging.getLogger("apprise").setLevel(logging.CRITICAL)
         self._targets = [_Target(number, url) for number, url in enumerate(settings.notify, 1)]
         self._settings = settings
         self._link = f"{console_url}/#/queue"
 
+    async def check(self) -> None:
+        for number, known in enumerate(await courier.understood(self._settings.notify), 1):
+            if not known:
+                # The URL holds a secret, so it is not quoted.
+                hint = "Separate URLs with spaces. Apprise's documentation gives each service's form."
+                raise InvalidRequest(f"URL {number} in PEERGATE_NOTIFY is not one that Apprise knows", hint=hint)
+
     async def run(self, states: Callable[[], list[State]]) -> None:
-        await asyncio.gather(*(self._watch(target, states) for target in self._targets))
+        async with anyio.create_task_group() as tasks:
+            for target in self._targets:
+                tasks.start_soon(self._watch, target, states)
 
     async def _watch(self, target: _Target, states: Callable[[], list[State]]) -> None:
         while True:
-            await asyncio.sleep(_TICK_S)
+            await anyio.sleep(_TICK_S)
             for state in states():
                 if time.monotonic() >= target.quiet_until.get(state.tenant, 0):
                     await self._tell(target, state)
@@ -77,7 +78,7 @@ class Notifier:
         total = backlog.by_kind.total()
         title = f"peergate ({tenant}): {total:,} {'hold waits' if total == 1 else 'holds wait'} for an operator"
         body = f"{summary(fresh, with_text=self._settings.notify_text)}\n\nReview: {self._link}"
-        if await _send(target.service, title, body):
+        if await courier.send(target.url, title, body):
             target.told_until[tenant] = max(held.held_at for held in fresh)
         else:
             log.warning("the notification to URL %d of PEERGATE_NOTIFY failed, and will be tried again", target.number)
@@ -96,20 +97,3 @@ def summary(holds: list[Hold], *, with_text: bool) -> str:
     if rest := len(holds) - sum(count for _, count in counts.most_common(_LINES)):
         lines.append(f"and {rest:,} more")
     return "\n".join(lines)
-
-
-async def _send(service: Apprise, title: str, body: str) -> bool:
-    """On a daemon thread, so that a service that hangs does not hold up the broker's exit."""
-    loop, done, sent = asyncio.get_running_loop(), asyncio.Event(), False
-
-    def send() -> None:
-        nonlocal sent
-        try:
-            sent = bool(service.notify(body, title, NotifyType.WARNING, body_format=NotifyFormat.TEXT))
-        finally:
-            with contextlib.suppress(RuntimeError):
-                loop.call_soon_threadsafe(done.set)
-
-    threading.Thread(target=send, daemon=True).start()
-    await done.wait()
-    return sent
