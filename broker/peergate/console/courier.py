@@ -1,4 +1,4 @@
-"""Runs Apprise in a short-lived process, which keeps it out of the interceptor's memory and can be killed if it hangs."""
+"""Runs Apprise in a short-lived process, which stays out of the interceptor's memory and is killed if it hangs."""
 
 import logging
 import subprocess
