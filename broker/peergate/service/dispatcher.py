@@ -161,7 +161,7 @@ class Dispatcher:
         call.id = body.id if changes else None
         if call.id:
             key = f"{call.caller.uid} {call.id}"
-            digest = sha256(call.op.encode() + _canonical(body)).hexdigest()[:32]
+            digest = sha256(call.op.encode() + _canonical(body.content())).hexdigest()[:32]
             if first := self._answers.get(key):
                 if first.digest != digest:
                     raise Conflict(

@@ -29,6 +29,10 @@ class Change(Query, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         normalise(self, "id", parse_id)
 
+    def content(self) -> "Change":
+        """What a retry must repeat exactly."""
+        return self
+
 
 class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """An answer. A field with a default is left out when it has that value."""
