@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import signal
 
 import pytest
 
@@ -256,3 +257,22 @@ async def test_conversations_are_bounded_in_number_and_age(team):
     await eventually(all_gone)
     assert [record.reason for record in await team.audit(op="conversation.close")] == ["manual", "expired"]
     assert not team.broker.redis().keys(f"*{{{team.tenant}}}*post:*")
+
+
+async def test_budgets_seats_expiries_and_waits_outlive_a_crash(own_team):
+    id, ada, bob = await begin(own_team, "bob", max_turns=1)
+    await bob.mute(id)
+    await say(ada, id, "One.")
+    await say(bob, id, "Two.")
+    await bob.set_presence("busy")
+    await ada.tell_when_idle("bob")
+    await ada.send("bob", "Stale.", expires_in_s=1)
+    await asyncio.to_thread(own_team.broker.restart, signal.SIGKILL)
+
+    assert (await say(ada, id, "Three.")).close_reason == "soft-cap"
+    assert await texts(bob, id) == ["One.", "Two.", "Three."]
+    await bob.set_presence("idle")
+    await eventually(lambda: own_team.audit(op="message.expire"))
+    assert await bob.unread() == []
+    kinds = {notice["kind"] for notice in await (await own_team.stock("ada")).notices()}
+    assert kinds == {"conversation", "presence", "message"}

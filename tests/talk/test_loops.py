@@ -3,6 +3,7 @@ import signal
 
 import anyio
 
+from peergate.wire.ops.freezes import FREEZE, SetFreeze
 from support.team import eventually
 
 
@@ -26,6 +27,19 @@ async def test_a_thank_you_ring_is_held_at_30_across_a_crash(own_team):
     assert (await own_team.operator.release(last.hold)).accepted
     n, last = await pass_on(ring, 100, last, start=31)
     assert (n, last.reason) == (60, "loop_depth")
+
+
+async def test_a_freeze_stops_a_ring_and_its_conversations_at_once(team):
+    ring = ada, bob, _ = [await team.agent(name) for name in ("ada", "bob", "cy")]
+    id = (await bob.start_conversation("ada", "Thanks")).conversation
+    _, last = await pass_on(ring, 3)
+    await team.operator.call(FREEZE, SetFreeze(agent="bob"))
+    n, last = await pass_on(ring, 100, last, start=3)
+    assert (n, last.reason) == (4, "frozen")
+    assert (await bob.post(id, "Thanks!", confidence=1, reasoning="Manners.")).reason == "frozen"
+    await bob.set_presence("idle")
+    await bob.close_conversation(id, "manual")
+    assert (await ada.transcript(id)).turns_used == 0
 
 
 async def test_a_ring_slower_than_ids_are_remembered_is_still_counted(team):

@@ -16,6 +16,7 @@ from peergate.service.arrivals import depth_after
 from peergate.service.call import Call
 from peergate.service.conversations import CONVERSATIONS, POSTS, SEATS, Conversation, Seat, post_key, seat_of, seats
 from peergate.service.fanout import unknown_recipient
+from peergate.service.freezes import ALLOWED_WHILE_FROZEN
 from peergate.service.letters import Letter, Parcel
 from peergate.service.mail import check_letter, judge
 from peergate.service.members import Member
@@ -26,6 +27,8 @@ from peergate.wire.ops import conversations as ops
 from peergate.wire.ops.conversations import CloseReason, Said, Summary, Transcript
 
 _PAGE_BYTES = 256 << 10
+
+ALLOWED_WHILE_FROZEN.update((ops.MUTE.name, ops.CLOSE.name))
 
 
 @handles(ops.START)

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from peergate.service.call import Call
+from peergate.service.freezes import ALLOWED_WHILE_FROZEN
 from peergate.service.members import MEMBERS, Member
 from peergate.service.membership import ON_REMOVED
 from peergate.service.notices import notify
@@ -22,6 +23,8 @@ from peergate.wire.ops.identity import ListNames
 from peergate.wire.ops.roster import Activity, Peer
 
 _WATCHED_FOR = timedelta(days=1)
+
+ALLOWED_WHILE_FROZEN.add(ops.SET_PRESENCE.name)
 
 
 class Watch(Struct, frozen=True, kw_only=True):
