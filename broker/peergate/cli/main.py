@@ -1,5 +1,6 @@
 """The command's entry point. A subcommand's module is imported only when it runs, which keeps start-up short."""
 
+import os
 import sys
 from importlib import import_module
 
@@ -96,6 +97,10 @@ def cli() -> None:
 
 
 def main() -> None:
+    # A closed standard stream's number would go to one of the event loop's own files, which uvloop cannot survive.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
     try:
         cli(prog_name="peergate")
     except Exception as error:
