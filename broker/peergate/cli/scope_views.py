@@ -36,7 +36,7 @@ async def show(client: "Operator | Agent", scope: str) -> None:
     status = await client.show_scope(scope)
     policy = status.policy
     inherited = f", by the policy of {policy.scope}" if policy and policy.scope != status.scope else ""
-    lines = [
+    lines: list[tuple[str, object]] = [
         ("State", status.state + inherited),
         ("Frozen", status.freeze and f"by {status.freeze.by}, {relative(status.freeze.at)}: {status.freeze.target}"),
         ("Owner", _owner(status) or "nobody"),

@@ -16,6 +16,7 @@ from peergate.service.members import Member
 from peergate.service.membership import ON_REMOVED
 from peergate.service.notices import notify
 from peergate.service.registry import when_due
+from peergate.service.scope_policies import spellings
 from peergate.store.cold import ColdTable
 from peergate.store.state import Slot, State
 from peergate.store.tables import Table
@@ -77,10 +78,13 @@ def digest(text: str) -> str:
 
 
 def taken(call: Call, scope: str, key: str) -> Taken | None:
-    for row in call[OPEN].where("key", (_places(scope)[-1], key)).values():
-        if nested(scope, row.scope):
-            return Taken(row.agent, row.state)
-    sent, names = call[SENT], sent_keys(scope, key)
+    sent, names = call[SENT], []
+    # A key may have been taken under another name, before that became an alias.
+    for name in spellings(call, scope):
+        for row in call[OPEN].where("key", (_places(name)[-1], key)).values():
+            if nested(name, row.scope):
+                return Taken(row.agent, row.state)
+        names += sent_keys(name, key)
     sent.require(names)
     return next(filter(None, map(sent.get, names)), None)
 

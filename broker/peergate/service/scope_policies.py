@@ -10,7 +10,7 @@ from peergate.wire.decision import Decision, refuse
 from peergate.wire.errors import Conflict
 from peergate.wire.ops.attestation import Proof
 from peergate.wire.ops.scope_policies import Observation, ScopeMode, ScopePolicy
-from peergate.wire.scope_names import most_specific, unalias
+from peergate.wire.scope_names import lineage, most_specific, unalias
 
 POLICIES = Table(
     "scope_policies",
@@ -34,6 +34,14 @@ _FROZEN = refuse("frozen", "freeze.scope", "An operator has frozen this scope.")
 def resolve(call: Call, scope: str) -> str:
     aliases = call[ALIASES]
     return unalias(scope, aliases.get) if len(aliases) else scope
+
+
+def spellings(call: Call, scope: str) -> list[str]:
+    """A resolved scope, and the names that lead to it."""
+    if not len(call[ALIASES]):
+        return [scope]
+    policies = filter(None, map(call[POLICIES].get, lineage(scope)))
+    return [scope, *(alias + scope[len(policy.scope) :] for policy in policies for alias in policy.aliases)]
 
 
 def store_policy(call: Call, policy: ScopePolicy) -> ScopePolicy:

@@ -35,7 +35,9 @@ def parse_scope(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _parse_scope(text: str) -> str:
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).strip()
+    # Pasted text brings byte-order marks, zero-width spaces and direction marks along.
+    seen = text if text.isascii() else "".join(c for c in text if unicodedata.category(c) != "Cf")
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", seen).casefold()).strip()
     if folded.startswith("#"):
         folded = TOPIC + folded
     head, *rest = (part.strip().lstrip("#") for part in _SEPARATOR.split(folded))
@@ -49,7 +51,7 @@ def _parse_scope(text: str) -> str:
     if any("*" in word or word == ".." for word in words):
         raise _not_a_scope(text, "'*' may only be the whole last part, and '..' may not be a part")
     if any(_FORBIDDEN.search(word) or not word.isprintable() for word in words):
-        raise _not_a_scope(text, 'it may not hold spaces, invisible characters or any of <>|"`[]{}\\')
+        raise _not_a_scope(text, 'it may not hold spaces, control characters or any of <>|"`[]{}\\')
     scope = f"{head}:{'/'.join(parts) or '*'}" if has_surface else "/".join(parts)
     if len(scope) > _LENGTH or len(parts) > _DEPTH:
         raise _not_a_scope(text, f"use at most {_LENGTH} characters and {_DEPTH} parts")

@@ -13,11 +13,10 @@ from peergate.wire.scope_names import TOPIC
 
 
 def _judge(call: Call, sender: Member, letter: Letter) -> Judgement | None:
-    fence = getattr(letter, "fence", None)
-    if fence is None and not (len(call[POLICIES]) or len(call[LEASES]) or len(call[FREEZES])):
+    if letter.fence is None and not (len(call[POLICIES]) or len(call[LEASES]) or len(call[FREEZES])):
         return None
     # A held message has outlived the lease that it was sent under: its release asks only who may write now.
-    return judge(call, sender, TOPIC + letter.to[1:], None if call.by_operator else fence, topic=True)
+    return judge(call, sender, TOPIC + letter.to[1:], None if call.by_operator else letter.fence, topic=True)
 
 
 @SEND_CHECKS.add
