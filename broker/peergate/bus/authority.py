@@ -15,6 +15,10 @@ from peergate.bus.credentials import Credentials
 from peergate.wire import subjects
 
 CLAIMS_UPDATE = "$SYS.REQ.CLAIMS.UPDATE"
+REPLICAS = "peergate.replicas"
+
+# In the year 2100. Voiding every credential issued before some time must not void the interceptor's own.
+_NEVER_VOID = 4_102_444_800
 
 _HEADER = {"typ": "JWT", "alg": "ed25519-nkey"}
 # NATS reads an absent limit as zero.
@@ -46,10 +50,10 @@ class Authority:
     def system_jwt(self) -> str:
         return _sign(self._operator, self._system, "system", {"type": "account", "limits": _ACCOUNT_LIMITS})
 
-    def account_jwt(self, revocations: Mapping[str, int]) -> str:
+    def account_jwt(self, revocations: Mapping[str, int], issued: int) -> str:
         """The agents' account. `revocations` maps a public key, or `*`, to the last issue time that is void."""
         claims = {"type": "account", "limits": _ACCOUNT_LIMITS, "revocations": dict(revocations)}
-        return _sign(self._operator, self._agents, "agents", claims)
+        return _sign(self._operator, self._agents, "agents", claims, issued)
 
     def public_key(self, tenant: str, name: str, serial: str) -> str:
         return _public(self._member_key(tenant, name, serial))
@@ -66,8 +70,16 @@ class Authority:
     def interceptor(self) -> Credentials:
         """It cannot publish a call, so no reply subject can make it speak for anyone."""
         key = self._key(nkeys.PREFIX_BYTE_USER, "interceptor")
-        publish = ["peergate.inbox.>", "peergate.reply.>"]
-        return _user(self._agents, key, ("_", "interceptor", "service"), publish, ["peergate.call.>"])
+        publish = ["peergate.inbox.>", "peergate.reply.>", REPLICAS]
+        subscribe = ["peergate.call.>", REPLICAS]
+        return _user(self._agents, key, ("_", "interceptor", "service"), publish, subscribe, _NEVER_VOID)
+
+    def audit_seed(self) -> bytes:
+        """Of the Ed25519 key that signs checkpoints."""
+        return self.derive("audit")
+
+    def derive(self, purpose: str) -> bytes:
+        return hmac.digest(self._secret, purpose.encode(), "sha256")
 
     def system_user(self) -> Credentials:
         key = self._key(nkeys.PREFIX_BYTE_USER, "system")
@@ -77,8 +89,7 @@ class Authority:
         return self._key(nkeys.PREFIX_BYTE_USER, f"member {tenant} {name} {serial}")
 
     def _key(self, prefix: int, purpose: str) -> Any:
-        raw = hmac.digest(self._secret, f"{prefix} {purpose}".encode(), "sha256")
-        return nkeys.from_seed(nkeys.encode_seed(raw, prefix))
+        return nkeys.from_seed(nkeys.encode_seed(self.derive(f"{prefix} {purpose}"), prefix))
 
 
 def _public(key: Any) -> str:

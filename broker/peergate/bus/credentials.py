@@ -2,7 +2,7 @@
 
 import base64
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -32,6 +32,8 @@ class Credentials:
     role: str
     jwt: str = field(repr=False)
     seed: str = field(repr=False)
+    ca_file: Path | None = None
+    """The authority that signed the broker's certificate: a `ca.pem` beside the file, or in the home that holds it."""
 
     @classmethod
     def parse(cls, text: str, source: str = "the credential") -> Self:
@@ -48,11 +50,14 @@ class Credentials:
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            return cls.parse(path.read_text(encoding="utf-8-sig"), str(path))
+            credentials = cls.parse(path.read_text(encoding="utf-8-sig"), str(path))
         except OSError as error:
             raise BadCredentials(f"cannot read {path}: {error.strerror}") from None
         except UnicodeDecodeError:
             raise BadCredentials(f"cannot read {path}: it is not UTF-8 text") from None
+        folders = path.absolute().parents
+        near = [folders[0], *(folders[2:3] if folders[0].parent.name == "creds" else ())]
+        return replace(credentials, ca_file=next(filter(Path.is_file, (each / "ca.pem" for each in near)), None))
 
     def text(self) -> str:
         return (

@@ -7,9 +7,10 @@ leaves connecting, pings and reconnecting to nats-py, and takes the messages out
 import asyncio
 import contextlib
 import logging
+import os
 import ssl
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import anyio
 from nats import errors
@@ -19,6 +20,7 @@ from nats.protocol.parser import Parser
 
 from peergate.bus.credentials import Credentials
 from peergate.bus.frames import Frame, Splitter
+from peergate.wire.addresses import UnsafeServer, parse_nats, tls_context
 from peergate.wire.errors import InvalidRequest, PeergateError, Revoked, Unavailable
 
 log = logging.getLogger(__name__)
@@ -54,9 +56,14 @@ class _Client(Client):
 
 
 class Link:
-    """Hands every message to `sink`, which must not raise, and reconnects until closed or the credential is refused."""
+    """Hands every message to `sink`, which must not raise, and reconnects until closed or the credential is refused.
 
-    def __init__(self, sink: Sink, *, on_change: Callable[[], None] = lambda: None) -> None:
+    A `service` link notices a silent server sooner, and once open never gives up: a server that refuses it has lost
+    its accounts, and is about to be given them again.
+    """
+
+    def __init__(self, sink: Sink, *, on_change: Callable[[], None] = lambda: None, service: bool = False) -> None:
+        self._service = service
         self._client = _Client()
         self._client._ps = _Parser(self._client, sink)
         self._on_change = on_change
@@ -75,13 +82,17 @@ class Link:
         return self._client.max_payload
 
     @property
-    def server_version(self) -> str:
-        return str(self._client._server_info["version"])
+    def server(self) -> dict[str, Any]:
+        """What the server says of itself."""
+        return self._client._server_info
 
     async def open(self, url: str, credentials: Credentials, *, tls: ssl.SSLContext | None = None) -> Self:
-        """Connect to one of the comma-separated URLs, or raise at once."""
+        """Connect to one of the comma-separated URLs, or raise at once. Off loopback it is always TLS."""
         self._url, self._who = url, credentials.name
-        servers = [server.strip() for server in url.split(",")]
+        address = parse_nats(url)
+        if not tls and (address.tls or not all(endpoint.loopback for endpoint in address.endpoints)):
+            tls = tls_context(os.environ.get("PEERGATE_CA") or credentials.ca_file)
+        servers = address.urls()
         self._attempts_left = len(servers)
         self._opening = asyncio.get_running_loop().create_future()
         connecting = asyncio.ensure_future(
@@ -94,12 +105,12 @@ class Link:
                 error_cb=self._on_error,
                 disconnected_cb=self._changed,
                 reconnected_cb=self._changed,
-                connect_timeout=5,
+                connect_timeout=2 if self._service else 5,
                 max_reconnect_attempts=-1,
                 reconnect_time_wait=0.25,  # type: ignore[arg-type]
                 # The watchdog: a pong has to come through the read loop, or the link is made anew.
-                ping_interval=5,
-                max_outstanding_pings=2,
+                ping_interval=1 if self._service else 5,
+                max_outstanding_pings=3 if self._service else 2,
             )
         )
         try:
@@ -152,7 +163,7 @@ class Link:
 
     async def _on_error(self, error: Exception) -> None:
         log.debug("NATS: %r", error)
-        if self.failure:
+        if self.failure or (self._service and not self._opening):
             return
         if any(phrase in str(error).lower() for phrase in _CREDENTIAL_REFUSED):
             self.failure = Revoked(
@@ -163,10 +174,7 @@ class Link:
             self._attempts_left -= 1
             if self._attempts_left:
                 return
-            cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error) or "no answer"
-            self.failure = Unavailable(
-                f"no broker at {self._url}: {cause}", hint="Start one with `peergate up`, or set PEERGATE_URL."
-            )
+            self.failure = _unreachable(self._url, error)
         else:
             return
         if self._opening:
@@ -174,3 +182,13 @@ class Link:
         else:
             self._closing = asyncio.create_task(self.close())
             self._on_change()
+
+
+def _unreachable(url: str, error: Exception) -> PeergateError:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        hint = "Use a name that its certificate lists, and put its ca.pem beside the credential or in PEERGATE_CA."
+        return PeergateError(f"NATS at {url} is not trusted: {error.verify_message}", hint=hint, code="untrusted")
+    if isinstance(error, errors.SecureConnWantedError):
+        return UnsafeServer(f"NATS at {url} does not offer TLS", hint="Only a loopback address may go without it.")
+    cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error) or "no answer"
+    return Unavailable(f"no broker at {url}: {cause}", hint="Start one with `peergate up`, or set PEERGATE_URL.")

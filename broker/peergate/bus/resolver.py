@@ -2,7 +2,8 @@
 
 import asyncio
 import secrets
-from collections.abc import Mapping
+import ssl
+from collections.abc import Callable, Mapping
 
 import anyio
 from msgspec import json
@@ -10,23 +11,30 @@ from msgspec import json
 from peergate.bus import frames
 from peergate.bus.authority import CLAIMS_UPDATE, Authority
 from peergate.bus.link import Link
-from peergate.wire.errors import Unavailable
+from peergate.wire.errors import PeergateError, Revoked, Unavailable
 
 
 class Resolver:
-    def __init__(self, authority: Authority) -> None:
+    def __init__(self, authority: Authority, *, on_change: Callable[[], None] = lambda: None) -> None:
         self._authority = authority
         self._inbox = f"_INBOX.{secrets.token_hex(8)}"
         self._waiting: dict[bytes, asyncio.Future[bytes]] = {}
-        self.link = Link(self._receive)
+        self.link = Link(self._receive, on_change=on_change, service=True)
 
-    async def open(self, url: str) -> None:
-        await self.link.open(url, self._authority.system_user())
+    async def open(self, url: str, tls: ssl.SSLContext | None) -> None:
+        try:
+            await self.link.open(url, self._authority.system_user(), tls=tls)
+        except Revoked:
+            hint = "Start it with the nats.conf that `peergate init` wrote for this home."
+            raise PeergateError(f"NATS at {url} does not trust this home's keys", hint=hint, code="bad_keys") from None
         await self.link.listen(f"{self._inbox}.*")
 
-    async def push(self, revocations: Mapping[str, int]) -> None:
-        """Return once a server has stored the list and closed the connections that it names."""
-        jwt = self._authority.account_jwt(revocations).encode()
+    async def push(self, revocations: Mapping[str, int], *, issued: int) -> None:
+        """Return once a server has stored the list and closed the connections that it names.
+
+        `issued` must rise from push to push: when a cluster's nodes compare their copies, the later one wins.
+        """
+        jwt = self._authority.account_jwt(revocations, issued).encode()
         if len(jwt) > self.link.max_payload:
             raise Unavailable(f"{len(revocations):,} revocations do not fit in NATS's max_payload")
         reply = f"{self._inbox}.{secrets.token_hex(8)}".encode()

@@ -15,6 +15,7 @@ from peergate.bus.authority import Authority
 from peergate.home import Home, make_private, write_private
 from peergate.local import binaries, configs
 from peergate.local.supervisor import Supervised
+from peergate.wire.addresses import parse_redis
 from peergate.wire.errors import PeergateError, Unavailable
 
 _LOOPBACK = "127.0.0.1"
@@ -102,9 +103,9 @@ def _start_redis(claimed: Claim, binary: binaries.Binary) -> Supervised:
 
 
 async def _redis_ready(server: Supervised, home: Home) -> None:
-    from peergate.store.database import Database
+    from peergate.store.node import Node
 
-    database = Database(home.local_redis_url)
+    database = Node(parse_redis(home.local_redis_url))
 
     async def answers() -> bool:
         # Unlike PING, this is refused until the data has been loaded.

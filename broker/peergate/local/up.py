@@ -6,8 +6,10 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from peergate import deployment
 from peergate.home import Home, write_private
 from peergate.local import keys, servers
+from peergate.wire.errors import PeergateError
 from peergate.wire.names import FIRST_OPERATOR, MAIN_TENANT
 
 if TYPE_CHECKING:
@@ -17,14 +19,16 @@ if TYPE_CHECKING:
 @asynccontextmanager
 async def up(home: Home, *, port: int, say: Callable[[str], None]) -> AsyncIterator[tuple[str, "Interceptor"]]:
     """Yields the broker's URL and its interceptor once it is ready. Port 0 picks a free one."""
+    if (home.path / deployment.FILE).exists():
+        hint = "Run `peergate serve` there, or give `up` another --home."
+        raise PeergateError(f"{home.path} is set up for servers that you run yourself", hint=hint, code="wrong_home")
     async with servers.claim(home) as claimed:
         authority = keys.load_or_create(home)
         async with servers.both(claimed, authority, port, say) as url:
             # Imported only now, so that a second `up` or a taken port is reported at once.
             from peergate.service.interceptor import intercept
 
-            redis_url = home.local_redis_url
-            async with intercept(authority=authority, nats_url=url, redis_url=redis_url, replica="up") as running:
+            async with intercept(authority, deployment.of(home.path, url, home.local_redis_url), "up") as running:
                 if creds := await running.operator_creds(MAIN_TENANT, FIRST_OPERATOR):
                     write_private(home.creds(MAIN_TENANT, FIRST_OPERATOR), creds)
                 write_private(home.url_file, url + "\n")

@@ -1,151 +1,163 @@
-"""One interceptor process: its connections, and a writer for each tenant whose lease it can take."""
+"""One interceptor process: its connections, and its share of the tenants."""
 
-import contextlib
-import logging
+import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec import json
 
 from peergate import tracing
 from peergate.bus import frames
-from peergate.bus.authority import Authority
+from peergate.bus.authority import REPLICAS, Authority
 from peergate.bus.link import Link
 from peergate.bus.resolver import Resolver
-from peergate.bus.versions import check_server_version
+from peergate.bus.safety import require_safe
+from peergate.deployment import Deployment
+from peergate.service import preflight
 from peergate.service.call import Broker
 from peergate.service.intake import is_own_reply
 from peergate.service.members import MEMBERS, TENANTS, creds_text
-from peergate.service.membership import found_tenant
+from peergate.service.peers import BEAT_S, Peers, Word
 from peergate.service.revocations import Revocations
-from peergate.service.writer import Writer, unavailable
-from peergate.store.database import Database
-from peergate.store.lease import Lease
+from peergate.service.seat import Seat
+from peergate.store.database import key
 from peergate.store.state import State
-from peergate.wire import subjects
-from peergate.wire.errors import PeergateError, Unavailable
+from peergate.store.topology import Store
+from peergate.version import VERSION
+from peergate.wire.addresses import tls_context
+from peergate.wire.errors import PeergateError
 from peergate.wire.names import MAIN_TENANT
 
-log = logging.getLogger(__name__)
-
-_RETRY_S = 0.25
-_DISCOVERY_S = 1.0
+_DISCOVERY_S = 0.25
+_OFF_NATS_S = 1.5
+_REPLICAS = REPLICAS.encode()
 
 
 class Interceptor:
-    def __init__(self, authority: Authority, database: Database, replica: str, tasks: TaskGroup) -> None:
-        self._tasks = tasks
-        self._writers: dict[bytes, Writer] = {}
-        self._states: dict[bytes, State] = {}
-        self._outages: dict[bytes, bytes] = {}
-        self._served: dict[str, anyio.Event] = {}
-        self.resolver = Resolver(authority)
-        self.broker = Broker(
+    def __init__(
+        self, authority: Authority, deployment: Deployment, store: Store, replica: str, tasks: TaskGroup
+    ) -> None:
+        self.deployment = deployment
+        self.store = store
+        self.peers = Peers(replica)
+        self.resolver = Resolver(authority, on_change=lambda: self.broker.revocations.push_again())
+        self.broker: Broker = Broker(
             replica=replica,
             authority=authority,
-            database=database,
-            link=Link(self._receive),
-            revocations=Revocations(database, self.resolver),
+            database=store,
+            link=Link(self._receive, service=True),
+            revocations=Revocations(store, self.resolver, replica),
             tracer=tracing.tracer("peergate"),
             serve=self.serve,
         )
+        self._tasks = tasks
+        self._seats: dict[bytes, Seat] = {}
+        self._leased: set[Seat] = set()
+        self._able = True
 
     def ready(self) -> bool:
         """Whether it can do its job now. A standby is ready."""
-        return self.broker.link.connected and not self._outages
+        return self.broker.link.connected and self._able and not any(seat.outage for seat in self._seats.values())
 
     def states(self) -> list[State]:
         """Of the tenants that this replica writes."""
-        return list(self._states.values())
+        return [seat.state for seat in self._leased if seat.state]
 
     async def serve(self, tenant: str) -> None:
         """Return once this replica or another serves the tenant."""
-        if tenant not in self._served:
-            self._served[tenant] = anyio.Event()
-            self._tasks.start_soon(self._keep_serving, tenant)
-        await self._served[tenant].wait()
-
-    async def serve_all(self) -> None:
-        await self.serve(MAIN_TENANT)
-        names = [name async for name, _ in TENANTS.stored(self.broker.database, MAIN_TENANT)]
-        async with anyio.create_task_group() as tasks:
-            for name in names:
-                tasks.start_soon(self.serve, name)
-
-    async def watch(self) -> None:
-        """Pick up tenants that another replica made, and end if NATS will no longer have this one."""
-        while True:
-            await anyio.sleep(_DISCOVERY_S)
-            if failure := self.broker.link.failure or self.resolver.link.failure:
-                raise failure
-            with contextlib.suppress(Unavailable), anyio.move_on_after(_DISCOVERY_S):
-                await self.serve_all()
+        await self._seat(tenant).served.wait()
 
     async def operator_creds(self, tenant: str, name: str) -> str | None:
         """An operator's current credential, for whoever runs the broker and so holds its keys anyway."""
-        async for _, member in MEMBERS.stored(self.broker.database, tenant):
-            if member.name == name and member.role == "operator":
-                return creds_text(self.broker.authority, tenant, name, member.role, member.serial)
+        stored = await self.store.read("HGET", key(tenant, MEMBERS.name), name)
+        if stored and (member := MEMBERS.decode(stored)).role == "operator":
+            return creds_text(self.broker.authority, tenant, name, member.role, member.serial)
         return None
 
-    async def _keep_serving(self, tenant: str) -> None:
+    def has_room(self) -> bool:
+        return len(self._leased) < self.peers.share(len(self._seats))
+
+    def count(self, seat: Seat, *, leased: bool) -> None:
+        (self._leased.add if leased else self._leased.discard)(seat)
+
+    def announce(self, *, leaving: bool = False) -> None:
+        word = Word(
+            replica=self.broker.replica,
+            version=VERSION,
+            able=self._able and not leaving,
+            terms={seat.tenant: seat.term for seat in self._leased if seat.term},
+            loading=frozenset(seat.tenant for seat in self._leased if not seat.writer),
+        )
+        self.broker.link.write([frames.encode(_REPLICAS, json.encode(word))])
+
+    async def start(self) -> None:
+        """Return once every tenant is served."""
+        await self.broker.link.listen(REPLICAS)
+        self._tasks.start_soon(self._beat)
+        self._tasks.start_soon(self.broker.revocations.run)
+        await self._discover()
+        self._tasks.start_soon(self._keep_discovering)
+        for seat in list(self._seats.values()):
+            await seat.served.wait()
+
+    def _seat(self, tenant: str) -> Seat:
+        if (seat := self._seats.get(tenant.encode())) is None:
+            seat = self._seats[tenant.encode()] = Seat(self, tenant)
+            self._tasks.start_soon(seat.run)
+        return seat
+
+    async def _discover(self) -> None:
+        self._seat(MAIN_TENANT)
+        if await self.store.read("HLEN", key(MAIN_TENANT, TENANTS.name)) > len(self._seats):
+            for name in [name async for name, _ in TENANTS.stored(self.store, MAIN_TENANT)]:
+                self._seat(name)
+
+    async def _keep_discovering(self) -> None:
         while True:
+            await anyio.sleep(_DISCOVERY_S)
             try:
-                if lease := await Lease.acquire(self.broker.database, tenant, self.broker.replica):
-                    await self._write(lease)
-                await self.broker.link.ignore(subjects.tenant_calls(tenant))
-                self._served[tenant].set()
-            except* Unavailable as group:
-                cause = _first(group)
-                if tenant.encode() not in self._outages:
-                    log.warning("the tenant %s is unavailable: %s", tenant, cause)
-                self._outages[tenant.encode()] = unavailable(str(cause))
-            await anyio.sleep(_RETRY_S)
+                await self._discover()
+                self._able = True
+            except PeergateError:
+                self._able = False
 
-    async def _write(self, lease: Lease) -> None:
-        tenant, key = lease.tenant, lease.tenant.encode()
-        state = State(lease)
-        try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(lease.keep)
-                await state.load()
-                writer = Writer(self.broker, state)
-                tasks.start_soon(self._run_writer, key, writer)
-                if not len(state[MEMBERS]):
-                    founded = {name: row async for name, row in TENANTS.stored(lease.database, MAIN_TENANT)}
-                    await writer.submit("tenant.found", partial(found_tenant, founded.get(tenant)))
-                await self.broker.revocations.push()
-                self._writers[key], self._states[key] = writer, state
-                await self.broker.link.listen(subjects.tenant_calls(tenant))
-                await self.broker.link.sync()
-                if self._outages.pop(key, None):
-                    log.info("the tenant %s is served again", tenant)
-                self._served[tenant].set()
-        finally:
-            with anyio.move_on_after(0.5, shield=True), contextlib.suppress(Unavailable):
-                await lease.release()
+    async def _beat(self) -> None:
+        link, last_connected = self.broker.link, time.monotonic()
+        while True:
+            self.announce()
+            await anyio.sleep(BEAT_S)
+            if link.connected:
+                last_connected = time.monotonic()
+                require_safe(link)
+                movable = [seat for seat in self._leased if seat.movable]
+                surplus = movable[: max(len(self._leased) - self.peers.share(len(self._seats)), 0)]
+            else:
+                # Its leases would keep a replica that can still hear the callers from answering them.
+                surplus = list(self._leased) if time.monotonic() - last_connected > _OFF_NATS_S else []
+            for seat in surplus:
+                seat.step_down()
 
-    async def _run_writer(self, key: bytes, writer: Writer) -> None:
-        try:
-            await writer.run()
-        finally:
-            self._writers.pop(key, None)
-            self._states.pop(key, None)
+    def _hear(self, payload: bytes) -> None:
+        if word := self.peers.hear(payload):
+            for seat in self._leased:
+                if word.terms.get(seat.tenant, 0) > seat.term > 0:
+                    seat.step_down()
 
     def _receive(self, received: list[frames.Frame]) -> None:
         for subject, reply, headers, payload in received:
             parts = subject.split(b".", 4)
             if len(parts) < 5:
+                if subject == _REPLICAS:
+                    self._hear(payload)
                 continue
             _, _, tenant, name, op = parts
-            if writer := self._writers.get(tenant):
+            seat = self._seats[tenant]
+            if writer := seat.writer:
                 writer.receive(name, op, reply, headers, payload)
-            elif is_own_reply(reply, b"peergate.reply.%s.%s" % (tenant, name)):
-                self.broker.link.write(
-                    [frames.encode(reply, self._outages.get(tenant) or unavailable("it is loading"))]
-                )
+            elif (excuse := seat.excuse()) and is_own_reply(reply, b"peergate.reply.%s.%s" % (tenant, name)):
+                self.broker.link.write([frames.encode(reply, excuse)])
 
 
 def _first(group: BaseException) -> BaseException:
@@ -153,30 +165,31 @@ def _first(group: BaseException) -> BaseException:
 
 
 @asynccontextmanager
-async def intercept(*, authority: Authority, nats_url: str, redis_url: str, replica: str) -> AsyncIterator[Interceptor]:
+async def intercept(authority: Authority, deployment: Deployment, replica: str) -> AsyncIterator[Interceptor]:
     """Run an interceptor for as long as the block lasts. Every tenant is being served when it is entered.
 
-    `replica` must differ from the name of every other interceptor that is running.
+    `replica` must differ from the name of every other interceptor that is running, and hold no space.
     """
+    tls = tls_context(deployment.ca_file) if deployment.nats.tls else None
     try:
         async with AsyncExitStack() as stack:
-            database = Database(redis_url)
-            stack.push_async_callback(database.close)
+            store = preflight.open_store(deployment)
+            stack.push_async_callback(store.close)
             closers = await stack.enter_async_context(AsyncExitStack())
             tasks = await stack.enter_async_context(anyio.create_task_group())
-            interceptor = Interceptor(authority, database, replica, tasks)
+            interceptor = Interceptor(authority, deployment, store, replica, tasks)
             broker = interceptor.broker
             closers.push_async_callback(interceptor.resolver.link.close)
             closers.push_async_callback(broker.link.close)
+            closers.callback(interceptor.announce, leaving=True)
 
-            await interceptor.resolver.open(nats_url)
-            check_server_version(interceptor.resolver.link.server_version)
+            await preflight.check_store(store, deployment)
+            await interceptor.resolver.open(deployment.nats_url, tls)
+            require_safe(interceptor.resolver.link)
             # NATS learns of the agents' account from this push, so nobody can connect to it sooner.
             await broker.revocations.push()
-            await broker.link.open(nats_url, authority.interceptor())
-            await interceptor.serve_all()
-            tasks.start_soon(broker.revocations.run)
-            tasks.start_soon(interceptor.watch)
+            await broker.link.open(deployment.nats_url, authority.interceptor(), tls=tls)
+            await interceptor.start()
             yield interceptor
             tasks.cancel_scope.cancel()
     except BaseExceptionGroup as group:

@@ -2,63 +2,90 @@
 
 import logging
 import time
+from datetime import UTC, datetime
 
 import anyio
 
 from peergate.bus.resolver import Resolver
-from peergate.service.members import TENANTS, VOID, issued
-from peergate.store.database import Database
-from peergate.wire.errors import Unavailable
+from peergate.service.members import TENANTS, VOID, Void, issued
+from peergate.store.topology import Store
+from peergate.store.turns import turn
+from peergate.wire.errors import PeergateError
 from peergate.wire.names import MAIN_TENANT
 
 log = logging.getLogger(__name__)
 
 _PAUSE_S = 0.25
+# Also mends what no lease can prevent: a push by a replica that stalled just before sending it.
+_REFRESH_S = 30
 
 
 class Revocations:
-    def __init__(self, database: Database, resolver: Resolver) -> None:
-        self._database = database
+    def __init__(self, store: Store, resolver: Resolver, replica: str) -> None:
+        self._store = store
         self._resolver = resolver
+        self._replica = replica
         self._lock = anyio.Lock()
         self._current_as_of = 0.0
         self._owed_since: float | None = None
+        self._sent_at: float | None = None
+        self._seen: dict[str, Void] = {}
         self.pushed: dict[str, int] | None = None
 
     async def push(self) -> None:
         """Return once NATS has every revocation that was committed before this call."""
         asked = time.monotonic()
         async with self._lock:
-            while self._current_as_of < asked:
-                started = time.monotonic()
-                stored = await self._stored()
-                if stored == self.pushed:
-                    self._current_as_of = started
-                else:
-                    # Going round again catches a list that another replica extended while this one was pushing.
-                    await self._resolver.push(stored)
-                    self.pushed = stored
+            started = time.monotonic()
+            if self._current_as_of >= asked:
+                return
+            if self._sent_at is None or await self._stored() != self.pushed:
+                # The list is read under the lease, so a later push never holds less than an earlier one.
+                async with turn(self._store, "account", self._replica) as term:
+                    stored = await self._stored()
+                    await self._resolver.push(_shortest(stored), issued=term)
+                self.pushed, self._sent_at = stored, started
+            self._current_as_of = started
 
     def push_soon(self) -> None:
         self._owed_since = self._owed_since or time.monotonic()
 
+    def push_again(self) -> None:
+        """For when NATS may have forgotten."""
+        if self._sent_at is not None:
+            self._sent_at = None
+            self.push_soon()
+
     async def run(self) -> None:
         """Make the pushes that nobody waits for, and repeat those that failed."""
+        failing = False
         while True:
             await anyio.sleep(_PAUSE_S)
-            if self._owed_since and time.monotonic() - self._owed_since >= _PAUSE_S:
+            if self._sent_at and time.monotonic() - self._sent_at > _REFRESH_S:
+                self.push_again()
+            if self._owed_since and time.monotonic() - self._owed_since >= _PAUSE_S and self._resolver.link.connected:
                 self._owed_since = None
                 try:
                     await self.push()
-                except Unavailable as error:
-                    log.warning("revocations are not pushed yet: %s", error)
+                    failing = False
+                except PeergateError as error:
+                    if not failing:
+                        log.warning("revocations are not pushed yet: %s", error)
+                    failing = True
                     self.push_soon()
 
     async def _stored(self) -> dict[str, int]:
-        revocations: dict[str, int] = {}
-        async for tenant, founding in TENANTS.stored(self._database, MAIN_TENANT):
-            if tenant == MAIN_TENANT:
-                # If Redis lost its data, credentials from before then must not work for names that are added again.
-                revocations["*"] = issued(founding.serial) - 1
-            revocations |= {key: void.issued async for key, void in VOID.stored(self._database, tenant)}
-        return revocations
+        """What was once read stays until it expires, so a Redis that goes back in time brings no credential back."""
+        seen, now = self._seen, datetime.now(UTC)
+        async for tenant, founding in TENANTS.stored(self._store, MAIN_TENANT):
+            # Credentials from before the founding, or from before a restore, must not work for any name.
+            if tenant == MAIN_TENANT and ("*" not in seen or seen["*"].issued < issued(founding.serial)):
+                seen["*"] = Void(name="*", issued=issued(founding.serial) - 1)
+            seen |= {key: void async for key, void in VOID.stored(self._store, tenant)}
+        # Redis drops an expired row a moment later, and until then its name must count as pushed.
+        self._seen = {key: void for key, void in seen.items() if not void.expires_at or now < void.expires_at}
+        return {key: void.issued for key, void in seen.items()}
+
+
+def _shortest(revocations: dict[str, int]) -> dict[str, int]:
+    return {key: at for key, at in revocations.items() if key == "*" or at > revocations.get("*", 0)}

@@ -1,14 +1,26 @@
-"""The audit trail: a Redis stream of blocks of JSON lines, each block's id being its last record's number."""
+"""The audit trail: a Redis stream of blocks of JSON lines, each block's id being its last record's number.
+
+Old blocks move to files, and readers pass from one to the other without noticing.
+"""
 
 from collections.abc import AsyncGenerator, Iterator
 
+from anyio import to_thread
+
+from peergate.store.archive import Archive, Block
 from peergate.store.database import Command
 from peergate.store.state import Part, Slot, State
 from peergate.wire.chain import GENESIS, Chain
 from peergate.wire.ops.audit import AuditRecord
 
 _BLOCK = 256
-_BLOCKS_A_READ = 64
+_BLOCKS_A_READ = 16
+_MOST_BLOCKS_A_READ = 1024
+_READ_BYTES = 1 << 20
+
+
+def first_of(block: Block) -> int:
+    return block[0] - block[1].count(b"\n")
 
 
 class AuditTrail(Part):
@@ -21,6 +33,7 @@ class AuditTrail(Part):
         self._unappend = (self._pending.pop, ())
         self.head = (self._chain.seq, self._chain.hash)
         """The number and hash of the last committed record."""
+        self.archive: Archive | None = None
 
     def append(self, record: AuditRecord) -> None:
         self._pending.append(record)
@@ -39,23 +52,69 @@ class AuditTrail(Part):
     def committed(self) -> None:
         self.head = (self._chain.seq, self._chain.hash)
 
-    async def blocks_from(self, seq: int) -> AsyncGenerator[tuple[int, bytes], None]:
-        """The block that holds record `seq` and all later ones, each with its last record's number."""
-        while entries := await self._range("XRANGE", seq, "+"):
+    async def blocks_from(self, seq: int) -> AsyncGenerator[Block, None]:
+        """The block that holds record `seq` and all later ones."""
+        async for entries in self._pages("XRANGE", seq):
+            # Asked after each read, because records may move to a file between two.
+            async for block in self._filed(seq, first_of(entries[0]) - 1):
+                yield block
             for entry in entries:
                 yield entry
             seq = entries[-1][0] + 1
 
-    async def blocks_down_from(self, seq: int) -> AsyncGenerator[tuple[int, bytes], None]:
+    async def blocks_down_from(self, seq: int) -> AsyncGenerator[Block, None]:
         """The block that holds record `seq` and all earlier ones, newest first."""
-        holding = await self._range("XRANGE", seq, "+", count=1)
-        seq = holding[0][0] if holding else seq
-        while seq > 0 and (entries := await self._range("XREVRANGE", seq, "-")):
+        holding = await self._range("XRANGE", seq, 1)
+        async for entries in self._pages(
+            "XREVRANGE", holding[0][0] if holding and first_of(holding[0]) <= seq else seq
+        ):
             for entry in entries:
                 yield entry
-            seq = entries[-1][0] - 1
+            seq = first_of(entries[-1]) - 1
+        if seq and self.archive:
+            for segment in reversed(await to_thread.run_sync(self.archive.segments)):
+                if segment.first <= seq:
+                    for block in reversed(await to_thread.run_sync(segment.blocks, 1, seq)):
+                        yield block
+                    seq = segment.first - 1
 
-    async def _range(self, verb: str, seq: int, end: str, count: int = _BLOCKS_A_READ) -> list[tuple[int, bytes]]:
+    async def oldest(self, records: int, before: int) -> list[Block]:
+        """The first blocks in Redis: about that many records, and only those numbered below `before`."""
+        blocks: list[Block] = []
+        async for entries in self._pages("XRANGE", 0):
+            for entry in entries:
+                if entry[0] >= before or (blocks and blocks[-1][0] - first_of(blocks[0]) + 1 >= records):
+                    return blocks
+                blocks.append(entry)
+        return blocks
+
+    async def first_in_redis(self) -> int:
+        entries = await self._range("XRANGE", 0, 1)
+        return first_of(entries[0]) if entries else self.head[0] + 1
+
+    async def drop_through(self, seq: int) -> None:
+        await self._state.lease.trim(self._key, f"{seq + 1}-0")
+
+    async def _filed(self, low: int, high: int) -> AsyncGenerator[Block, None]:
+        low = max(low, 1)
+        if low <= high and self.archive:
+            for segment in await to_thread.run_sync(self.archive.segments):
+                if low <= min(segment.last, high) and segment.first <= high:
+                    for block in await to_thread.run_sync(segment.blocks, low, high):
+                        yield block
+                    low = segment.last + 1
+
+    async def _pages(self, verb: str, seq: int) -> AsyncGenerator[list[Block], None]:
+        """A quiet tenant's blocks hold one record and a busy one's hundreds, so the count follows their size."""
+        count = _BLOCKS_A_READ
+        while seq >= 0 and (entries := await self._range(verb, seq, count)):
+            yield entries
+            seq = entries[-1][0] + (1 if verb == "XRANGE" else -1)
+            size = sum(len(lines) for _, lines in entries) + 1
+            count = max(min(count * _READ_BYTES // size, 2 * count, _MOST_BLOCKS_A_READ), 1)
+
+    async def _range(self, verb: str, seq: int, count: int) -> list[Block]:
+        end = "+" if verb == "XRANGE" else "-"
         entries = await self._state.database.read(verb, self._key, f"{seq}-0", end, "COUNT", count)
         return [(int(entry_id.partition(b"-")[0]), fields[1]) for entry_id, fields in entries]
 

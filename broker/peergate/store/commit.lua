@@ -7,6 +7,8 @@ if redis.call('GET', KEYS[1]) ~= ARGV[1] then
 end
 local last, number = tonumber(redis.call('HGET', KEYS[2], 'commit') or '0'), tonumber(ARGV[3])
 if last == number then
+  -- A repeat still writes, or the WAIT that follows it would have nothing to wait for.
+  redis.call('PEXPIRE', KEYS[1], ARGV[2])
   return 0
 end
 if last ~= number - 1 then

@@ -1,29 +1,29 @@
-"""The connection to Redis."""
+"""Commands to Redis."""
 
-import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
 from typing import Any
-from urllib.parse import unquote_to_bytes, urlsplit
 
 import anyio
-from redis.asyncio import BlockingConnectionPool, Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
-from redis.exceptions import ConnectionError as ConnectionLost
-from redis.exceptions import NoScriptError, RedisError
+from redis.exceptions import NoScriptError, OutOfMemoryError, RedisError
 
-from peergate.store.sockets import AnyPathConnection
 from peergate.wire.errors import Unavailable
 
 Command = Sequence[str]
+Words = Sequence[str | int | bytes]
 
 LEASE_MS = 3000
 # Longer than a lease, so a commit that is given up on cannot be applied later by a Redis that was only stalled.
 TIMEOUT_S = LEASE_MS / 1000 + 0.5
+
+_WAIT_MS = LEASE_MS // 2
+
+
+class Full(Unavailable):
+    """Redis has reached `maxmemory`, and did none of what was asked."""
 
 
 def key(tenant: str, name: str) -> str:
@@ -32,41 +32,41 @@ def key(tenant: str, name: str) -> str:
 
 
 @cache
-def _script(name: str) -> tuple[str, bytes]:
+def _script(name: str, when_full: bool) -> tuple[str, bytes]:
     source = files(__package__).joinpath(f"{name}.lua").read_bytes()
+    if when_full:
+        source = source.replace(b"#!lua\n", b"#!lua flags=allow-oom\n", 1)
     return sha1(source, usedforsecurity=False).hexdigest(), source
 
 
 class Database:
-    """Every failure is raised as `Unavailable`."""
+    """Every failure is raised as `Unavailable`. The keys of one call must all be one tenant's."""
 
-    def __init__(self, url: str) -> None:
-        # One retry replaces a connection that died while idle. Everything sent is a read or is safe to repeat.
-        retry = Retry(NoBackoff(), 1, supported_errors=(ConnectionLost,))
-        pool = BlockingConnectionPool.from_url(
-            url, max_connections=64, timeout=None, retry=retry, protocol=2, socket_timeout=None
-        )
-        if url.startswith("unix:"):
-            pool.connection_class = AnyPathConnection
-            pool.connection_kwargs["path"] = os.fsdecode(unquote_to_bytes(urlsplit(url).path))
-        self._redis = Redis.from_pool(pool)
+    full = False
+    """Whether Redis is at `maxmemory`."""
 
     async def read(self, *command: str | int | bytes) -> Any:
         """Send one command and return Redis's answer unparsed."""
         return (await self.read_many([command]))[0]
 
-    async def read_many(self, commands: Sequence[Sequence[str | int | bytes]]) -> list[Any]:
-        async with self._failures():
-            return await self._exchange(commands)
+    async def read_many(self, commands: Sequence[Words]) -> list[Any]:
+        async with failures():
+            return await self.exchange(commands)
 
-    async def run(self, script: str, keys: Sequence[str], *args: str | int | bytes) -> Any:
-        """Run one of this package's Lua files."""
-        digest, source = _script(script)
-        async with self._failures():
+    async def run(
+        self, script: str, keys: Sequence[str], *args: str | int | bytes, replicas: int = 0, when_full: bool = False
+    ) -> Any:
+        """Run one of this package's Lua files, and wait until that many replicas have what it wrote."""
+        digest, source = _script(script, when_full)
+        wait = [("WAIT", replicas, _WAIT_MS)] if replicas else []
+        async with failures():
             try:
-                return (await self._exchange([("EVALSHA", digest, len(keys), *keys, *args)]))[0]
+                answers = await self.exchange([("EVALSHA", digest, len(keys), *keys, *args), *wait])
             except NoScriptError:
-                return (await self._exchange([("EVAL", source, len(keys), *keys, *args)]))[0]
+                answers = await self.exchange([("EVAL", source, len(keys), *keys, *args), *wait])
+        if replicas and answers[1] < replicas:
+            raise Unavailable(f"{answers[1]} of Redis's replicas confirmed a write, and {replicas} must")
+        return answers[0]
 
     async def read_hash(self, name: str) -> AsyncIterator[tuple[bytes, bytes]]:
         """A hash's fields, fetched in steps so that a large one does not stall Redis."""
@@ -78,35 +78,19 @@ class Database:
             if cursor == b"0":
                 return
 
-    async def close(self) -> None:
-        with anyio.move_on_after(1, shield=True):
-            await self._redis.aclose()
+    async def exchange(self, commands: Sequence[Words]) -> list[Any]:
+        """One round trip on one connection, with no time limit. Raises redis-py's errors."""
+        raise NotImplementedError
 
-    async def _exchange(self, commands: Sequence[Sequence[str | int | bytes]]) -> list[Any]:
-        pool = self._redis.connection_pool
-        connection = await pool.get_connection()  # type: ignore[no-untyped-call]
 
-        async def attempt() -> list[Any]:
-            await connection.send_packed_command(connection.pack_commands(commands), check_health=False)
-            return [await connection.read_response() for _ in commands]
-
-        try:
-            answers: list[Any] = await connection.retry.call_with_retry(attempt, lambda _: connection.disconnect())
-        except BaseException:
-            # Answers may be left unread.
-            with anyio.CancelScope(shield=True):
-                await connection.disconnect(nowait=True)
-                await pool.release(connection)
-            raise
-        await pool.release(connection)
-        return answers
-
-    @asynccontextmanager
-    async def _failures(self) -> AsyncIterator[None]:
-        try:
-            with anyio.fail_after(TIMEOUT_S):
-                yield
-        except TimeoutError:
-            raise Unavailable("Redis does not answer") from None
-        except (RedisError, OSError) as error:
-            raise Unavailable(f"Redis failed: {error}") from error
+@asynccontextmanager
+async def failures(timeout_s: float | None = TIMEOUT_S) -> AsyncIterator[None]:
+    try:
+        with anyio.fail_after(timeout_s):
+            yield
+    except TimeoutError:
+        raise Unavailable("Redis does not answer") from None
+    except OutOfMemoryError as error:
+        raise Full("Redis is full: it has reached maxmemory") from error
+    except (RedisError, OSError) as error:
+        raise Unavailable(f"Redis failed: {error}") from error

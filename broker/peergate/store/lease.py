@@ -7,12 +7,14 @@ from typing import Self
 import anyio
 from msgspec import msgpack
 
-from peergate.store.database import LEASE_MS, Command, Database, key
+from peergate.store.database import LEASE_MS, Command, Database, Full, key
+from peergate.store.node import Node
 from peergate.wire.errors import PeergateError
 
 FORMAT = 1
 
 _BEAT_S = LEASE_MS / 4000
+_FREEING = frozenset({"HDEL", "UNLINK"})
 
 
 class NewerFormat(PeergateError):
@@ -21,48 +23,97 @@ class NewerFormat(PeergateError):
     code = "newer_format"
 
 
-class Lease:
-    """Every commit proves the lease, so a writer that stalled and was replaced can write nothing."""
+def check_format(what: str, stored: int) -> None:
+    if stored > FORMAT:
+        raise NewerFormat(
+            f"{what} is stored in format {stored}, and this peergate reads up to {FORMAT}", hint="Upgrade peergate."
+        )
 
-    def __init__(self, database: Database, tenant: str, token: str, head: dict[str, str]) -> None:
-        self.database = database
+
+async def read_head(database: Database, tenant: str) -> dict[str, str]:
+    """A tenant's bookkeeping, without its lease."""
+    return _head(tenant, await database.read("HGETALL", key(tenant, "head")))
+
+
+def _head(tenant: str, flat: list[bytes]) -> dict[str, str]:
+    head = {name.decode(): value.decode() for name, value in zip(flat[::2], flat[1::2], strict=True)}
+    check_format(f"the tenant {tenant}", int(head.get("format", FORMAT)))
+    return head
+
+
+class Lease:
+    """Every commit proves the lease, so a writer that stalled and was replaced can write nothing.
+
+    A lease stays with the server that granted it. After a failover it fails, and the next one reads the new primary.
+    """
+
+    def __init__(self, node: Node, tenant: str, replica: str) -> None:
+        self.database = node
         self.tenant = tenant
-        self.head = head
+        self.head: dict[str, str] = {}
         """The tenant's bookkeeping as it stood when the lease was taken."""
-        self._keys = (key(tenant, "lease"), key(tenant, "head"))
-        self._token = token
-        self._number = int(head.get("commit", 0))
+        self.term = 0
+        """Higher for each later lease."""
+        self._keys: tuple[str, ...] = (key(tenant, "lease"), key(tenant, "head"))
+        if node.shape == "cluster":
+            # Redis refuses a script that names a missing key of a slot that is being moved. Without one that is
+            # always missing, a commit could start, and then fail half-way on a key that has already gone.
+            self._keys += (key(tenant, "never"),)
+        self._token = f"{replica} {secrets.token_hex(8)}"
+        self._number = 0
+
+    @staticmethod
+    async def holder(database: Database, tenant: str) -> str | None:
+        token: bytes | None = await database.read("GET", key(tenant, "lease"))
+        return token.decode().partition(" ")[0] if token else None
 
     @classmethod
-    async def acquire(cls, database: Database, tenant: str, replica: str) -> Self | None:
+    async def acquire(cls, node: Node, tenant: str, replica: str) -> Self | None:
         """None if another replica has it."""
-        token = f"{replica} {secrets.token_hex(8)}"
-        flat = await database.run("acquire", (key(tenant, "lease"), key(tenant, "head")), replica, token, LEASE_MS)
+        await node.survey(now=True)
+        lease = cls(node, tenant, replica)
+        # Waiting here also covers whatever the last writer committed and could not confirm.
+        flat = await node.run("acquire", lease._keys, replica, lease._token, LEASE_MS, replicas=node.quorum)
         if flat is None:
             return None
-        head = {name.decode(): value.decode() for name, value in zip(flat[::2], flat[1::2], strict=True)}
-        lease = cls(database, tenant, token, head)
-        if int(head.get("format", FORMAT)) > FORMAT:
+        try:
+            lease.head = _head(tenant, flat)
+        except NewerFormat:
             await lease.release()
-            raise NewerFormat(
-                f"the tenant {tenant} is stored in format {head['format']}, and this peergate reads up to {FORMAT}",
-                hint="Upgrade peergate.",
-            )
+            raise
+        lease.term, lease._number = int(lease.head["term"]), int(lease.head.get("commit", 0))
         return lease
 
     async def commit(self, commands: list[Command]) -> None:
-        """Write all of the commands or none, and return once they are on disk."""
+        """Write all of the commands or none, and return once they are on disk and on enough replicas."""
+        node = self.database
         self._number += 1
         if self._number == 1:
             commands = [*commands, ("HSET", self._keys[1], "format", str(FORMAT))]
-        await self.database.run("commit", self._keys, self._token, LEASE_MS, self._number, msgpack.encode(commands))
+        arguments = (self._token, LEASE_MS, self._number, msgpack.encode(commands))
+        if not node.full:
+            try:
+                await node.run("commit", self._keys, *arguments, replicas=node.quorum)
+                return
+            except Full:
+                node.full = True
+        # From here on new work is refused as it is decided, so what still comes is small, or was decided already.
+        if node.overdrawn and _FREEING.isdisjoint(command[0] for command in commands):
+            raise Full("Redis is full: it is well past maxmemory")
+        await node.run("commit", self._keys, *arguments, replicas=node.quorum, when_full=True)
+
+    async def trim(self, stream: str, first_kept: str) -> None:
+        node = self.database
+        await node.run("trim", (self._keys[0], stream), self._token, first_kept, replicas=node.quorum)
 
     async def keep(self) -> None:
         """Renew the lease until that fails."""
+        node = self.database
         while True:
             # All tenants renew on the same beat, so that Redis can sync their renewals together.
             await anyio.sleep(_BEAT_S - time.monotonic() % _BEAT_S)
-            await self.database.run("renew", self._keys[:1], self._token, LEASE_MS)
+            await node.run("renew", self._keys[:1], self._token, LEASE_MS, replicas=node.quorum)
+            await node.survey()
 
     async def release(self) -> None:
         await self.database.run("renew", self._keys[:1], self._token, 0)

@@ -4,8 +4,10 @@ import time
 from contextlib import aclosing
 from datetime import UTC, datetime
 
+from anyio import lowlevel, to_thread
 from msgspec import DecodeError, json
 
+from peergate.service.archiver import checkpoint
 from peergate.service.call import Call
 from peergate.service.holds import HOLDS
 from peergate.service.members import MEMBERS
@@ -16,9 +18,21 @@ from peergate.store.state import Slot
 from peergate.version import VERSION
 from peergate.wire.chain import BrokenChain
 from peergate.wire.operation import Query
-from peergate.wire.ops.audit import READ_AUDIT, STATUS, AuditPage, AuditRecord, ReadAudit, Status
+from peergate.wire.ops.audit import (
+    CHECKPOINTS,
+    READ_AUDIT,
+    STATUS,
+    AuditPage,
+    AuditRecord,
+    Checkpoint,
+    Checkpoints,
+    ListCheckpoints,
+    ReadAudit,
+    Status,
+)
 
 _SEARCH_S = 0.25
+_SLICE_S = 0.001
 _PAGE_BYTES = 768 * 1024
 _LOADED_AT = Slot(lambda _: datetime.now(UTC))
 _decode = json.Decoder(AuditRecord).decode
@@ -37,8 +51,12 @@ def read(call: Call, request: ReadAudit) -> Later[AuditPage]:
         high = head_seq if request.before is None else min(request.before - 1, head_seq)
         found: list[AuditRecord] = []
         size, cursor, deadline = 0, None, time.monotonic() + _SEARCH_S
+        pause_at = time.monotonic() + _SLICE_S
         async with aclosing(trail.blocks_from(low + 1) if forwards else trail.blocks_down_from(max(high, 0))) as blocks:
             async for last, block in blocks:
+                if time.monotonic() > pause_at:
+                    await lowlevel.checkpoint()
+                    pause_at = time.monotonic() + _SLICE_S
                 lines = block.split(b"\n") if all(needle in block for needle in needles) else []
                 for line in lines if forwards else reversed(lines):
                     if all(needle in line for needle in needles):
@@ -58,6 +76,19 @@ def read(call: Call, request: ReadAudit) -> Later[AuditPage]:
         return AuditPage(
             records=found if forwards else found[::-1], head_seq=head_seq, head_hash=head_hash, cursor=cursor
         )
+
+    return page
+
+
+@handles(CHECKPOINTS)
+def checkpoints(call: Call, request: ListCheckpoints) -> Later[Checkpoints]:
+    archive = call[AUDIT].archive
+
+    async def page() -> Checkpoints:
+        stored: tuple[list[Checkpoint], int | None] = ([], None)
+        if archive and request.cursor is not None:
+            stored = await to_thread.run_sync(archive.checkpoints, request.cursor, _PAGE_BYTES // 2)
+        return Checkpoints(head=checkpoint(call.broker.authority, call.state), checkpoints=stored[0], cursor=stored[1])
 
     return page
 

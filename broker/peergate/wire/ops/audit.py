@@ -58,6 +58,31 @@ class AuditPage(Reply, frozen=True, kw_only=True):
     cursor: int | None = None
 
 
+class Checkpoint(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The broker's word that record `seq` had this `hash`. `key` and `signature` are Ed25519, in hex."""
+
+    tenant: str
+    seq: int
+    hash: str
+    at: datetime
+    key: str
+    signature: str
+
+
+class ListCheckpoints(Query, frozen=True, kw_only=True):
+    """Without `cursor`, only `head` is given. Start at 0 to list the stored checkpoints too."""
+
+    cursor: Seq | None = None
+
+
+class Checkpoints(Reply, frozen=True, kw_only=True):
+    """`head` is signed for this reply. While `cursor` is set, pass it on for more."""
+
+    head: Checkpoint
+    checkpoints: list[Checkpoint]
+    cursor: int | None = None
+
+
 class CheckUnread(Query, frozen=True, kw_only=True):
     agent: Name
     seqs: Annotated[list[Seq], Meta(max_length=10_000)]
@@ -83,6 +108,9 @@ class Status(Reply, frozen=True, kw_only=True):
 
 
 READ_AUDIT = Operation("audit.read", ReadAudit, AuditPage, Role.OPERATOR, "Read or search the audit trail.")
+CHECKPOINTS = Operation(
+    "audit.checkpoints", ListCheckpoints, Checkpoints, Role.OPERATOR, "Sign the trail's head, and list its checkpoints."
+)
 CHECK_UNREAD = Operation(
     "inbox.check", CheckUnread, Unread, Role.OPERATOR, "Say which of an agent's deliveries are still unacknowledged."
 )

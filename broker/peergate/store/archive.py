@@ -1,0 +1,91 @@
+"""A tenant's audit folder: files of old records, one JSON line each, and the signed checkpoints. All of it blocks."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import DecodeError, json
+
+from peergate.wire.chain import BrokenChain
+from peergate.wire.ops.audit import Checkpoint
+
+_SEGMENT = re.compile(r"(\d{16})-(\d{16})\.jsonl")
+_LINES_A_BLOCK = 256
+_TAIL_BYTES = 4096
+_decode = json.Decoder(Checkpoint).decode
+
+Block = tuple[int, bytes]
+"""The number of the last record, and the records' lines."""
+
+
+class Segment(NamedTuple):
+    first: int
+    last: int
+    path: Path
+
+    def blocks(self, low: int, high: int) -> list[Block]:
+        """Its records from `low` to `high`."""
+        low, high = max(low, self.first), min(high, self.last)
+        lines = self.path.read_bytes().splitlines()[low - self.first : high - self.first + 1]
+        pieces = ((at, lines[at : at + _LINES_A_BLOCK]) for at in range(0, len(lines), _LINES_A_BLOCK))
+        return [(low + at + len(piece) - 1, b"\n".join(piece)) for at, piece in pieces]
+
+
+class Archive:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._checkpoints = folder / "checkpoints"
+
+    def segments(self) -> list[Segment]:
+        """In order. Two overlap where a writer stopped between saving records and dropping them from Redis."""
+        named = ((_SEGMENT.fullmatch(path.name), path) for path in self.folder.glob("*.jsonl"))
+        return sorted(Segment(int(found[1]), int(found[2]), path) for found, path in named if found)
+
+    def segment_path(self, first: int, last: int) -> Path:
+        return self.folder / f"{first:016}-{last:016}.jsonl"
+
+    def add_checkpoint(self, checkpoint: Checkpoint) -> None:
+        with os.fdopen(os.open(self._checkpoints, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "a+b") as file:
+            # A crash may have left part of a line.
+            start = file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+            if (tail := file.read()) and not tail.endswith(b"\n"):
+                file.truncate(start + tail.rfind(b"\n") + 1)
+            file.write(json.encode(checkpoint) + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+    def checkpoints(self, offset: int, size: int) -> tuple[list[Checkpoint], int | None]:
+        """Those in about `size` bytes from `offset`, and the offset of the next."""
+        with suppress(FileNotFoundError), self._checkpoints.open("rb") as file:
+            file.seek(offset)
+            lines = [line for line in file.readlines(size) if line.endswith(b"\n")]
+            return list(map(self._parse, lines)), file.tell() if file.peek(1) else None
+        return [], None
+
+    def last_checkpoint(self) -> Checkpoint | None:
+        with suppress(FileNotFoundError), self._checkpoints.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+            if lines := file.read().split(b"\n")[:-1]:
+                return self._parse(lines[-1])
+        return None
+
+    def set_aside(self, after: int, name: str) -> None:
+        """Move what lies beyond a record into a folder of that name, so that the chain can go on from there."""
+        aside = self.folder / name
+        aside.mkdir(mode=0o700, exist_ok=True)
+        for segment in self.segments():
+            if segment.last > after:
+                segment.path.rename(aside / segment.path.name)
+        kept = [each for each in self.checkpoints(0, -1)[0] if each.seq <= after]
+        with suppress(FileNotFoundError):
+            self._checkpoints.rename(aside / "checkpoints")
+        self._checkpoints.touch(0o600)
+        self._checkpoints.write_bytes(json.Encoder().encode_lines(kept))
+
+    def _parse(self, line: bytes) -> Checkpoint:
+        try:
+            return _decode(line)
+        except (DecodeError, UnicodeError):
+            raise BrokenChain(f"{self._checkpoints} has a line that is not a checkpoint") from None
