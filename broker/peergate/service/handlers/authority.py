@@ -1,0 +1,104 @@
+"""An operator's control of capabilities, allowances and grants."""
+
+import heapq
+
+from peergate.rules.policy import known_class
+from peergate.service import denials, grants, influence
+from peergate.service.call import Call
+from peergate.service.capabilities import CAPABILITIES, Changed, gates, lacks
+from peergate.service.grants import ALLOWANCES, GRANTS
+from peergate.service.members import Member
+from peergate.service.policies import live_policy
+from peergate.service.registry import handles
+from peergate.store.mailboxes import MAILBOXES
+from peergate.wire.decision import accept, refuse
+from peergate.wire.errors import Conflict, NotFound, quote
+from peergate.wire.operation import Query, Reply
+from peergate.wire.ops import actions as ops
+from peergate.wire.ops.proposals import (
+    LIST_GRANTS,
+    REVOKE_GRANT,
+    Grants,
+    GrantsRevoked,
+    GrantState,
+    ListGrants,
+    RevokeGrant,
+)
+
+
+@handles(ops.SET_CAPABILITIES)
+def set_capabilities(call: Call, request: ops.SetCapabilities) -> ops.Capabilities:
+    agent = call.agent(request.agent)
+    old = call[CAPABILITIES].get(agent.name) or Changed(agent=agent.name)
+    given = {name: value for name in ops.CAPABILITIES if (value := getattr(request, name)) is not None}
+    without = tuple(name for name in ops.CAPABILITIES if not given.get(name, name not in old.without))
+    gate = old.gate
+    if request.gate is not None:
+        gate = tuple(sorted({known_class(kind, live_policy(call).risks) for kind in request.gate}))
+    call[CAPABILITIES].put(
+        agent.name, Changed(agent=agent.name, without=without, gate=gate) if without or gate else None
+    )
+    call.audit(to=agent.name, facts={"without": without, "gate": gate})
+    return _capabilities(call, agent)
+
+
+@handles(ops.LIST_CAPABILITIES)
+def list_capabilities(call: Call, _: Query) -> ops.CapabilityList:
+    names = sorted(row.agent for row in call[CAPABILITIES].values()) if call.by_operator else [call.caller.name]
+    return ops.CapabilityList(agents=[_capabilities(call, call.agent(name)) for name in names])
+
+
+def _capabilities(call: Call, agent: Member) -> ops.Capabilities:
+    held: dict[str, bool] = {name: lacks(call, agent, name) is None for name in ops.CAPABILITIES}
+    return ops.Capabilities(agent=agent.name, gate=gates(call, agent), **held)
+
+
+@handles(ops.ALLOW_CLASS)
+def allow(call: Call, request: ops.AllowClass) -> ops.Allowance:
+    kind = known_class(request.class_, live_policy(call).risks)
+    return grants.allow(call, call.agent(request.agent).name, call.agent(request.asker).name, kind, request.for_s)
+
+
+@handles(ops.LIST_ALLOWANCES)
+def list_allowances(call: Call, _: Query) -> ops.Allowances:
+    return ops.Allowances(allowances=sorted(call[ALLOWANCES].values(), key=lambda allowance: allowance.until))
+
+
+@handles(ops.RESET)
+def reset(call: Call, request: ops.OneAgent) -> Reply:
+    agent = call.agent(request.agent)
+    if unread := call[MAILBOXES].unread(agent.uid):
+        raise Conflict(f"{agent.name} has {unread:,} unread", hint="Reset it once its mail is acknowledged.")
+    influence.reset(call, agent)
+    denials.forget(call, agent.name)
+    call.audit(to=agent.name)
+    return Reply()
+
+
+@handles(LIST_GRANTS)
+def list_grants(call: Call, request: ListGrants) -> Grants:
+    table = call[GRANTS]
+    if not call.by_operator:
+        own = table.where("executor", call.caller.name).values()
+        rows = [grant for grant in own if grant.approved_at >= call.caller.added_at]
+    else:
+        rows = list(table.where("state", request.state).values() if request.state else table.values())
+    found = [
+        each for each in rows if request.state in (None, each.state) and each.grant.startswith(request.prefix or "")
+    ]
+    newest = heapq.nlargest(request.limit, found, key=lambda grant: grant.approved_at)
+    return Grants(grants=newest[::-1], total=len(found))
+
+
+@handles(REVOKE_GRANT)
+def revoke(call: Call, request: RevokeGrant) -> GrantsRevoked:
+    if request.grant is None:
+        count = grants.void_all(call)
+        return GrantsRevoked.of(accept("revoked", "operator", f"Unspent grants revoked: {count:,}."), revoked=count)
+    grant = call[GRANTS].get(request.grant)
+    if grant is None:
+        raise NotFound(f"there is no grant {quote(request.grant)}", hint="`peergate grant list` shows them.")
+    if grant.state is not GrantState.UNSPENT:
+        return GrantsRevoked.of(refuse(f"grant_{grant.state}", "grant", f"This grant is already {grant.state}."))
+    grants.void(call, grant)
+    return GrantsRevoked.of(accept("revoked", "operator", "The grant is revoked."), revoked=1)

@@ -1,0 +1,113 @@
+"""Reading proposals. Their text is a peer's, so it passes the inbound decision and counts as received."""
+
+import heapq
+
+from msgspec import json
+from msgspec.structs import replace
+
+from peergate.rules.frame import frame
+from peergate.rules.inert import neutralise
+from peergate.service import approval, influence, mail, proposals, runs
+from peergate.service.call import Call
+from peergate.service.capabilities import gates
+from peergate.service.grants import GRANTS
+from peergate.service.letters import Letter
+from peergate.service.proposals import PROPOSALS, Entry
+from peergate.service.registry import handles
+from peergate.wire.ops import proposals as ops
+from peergate.wire.ops.proposals import Proposal, ProposalDetail, ProposalState, ProposalText, Verification
+
+
+@handles(ops.PROPOSAL_STATUS)
+def status(call: Call, request: ops.ShowProposal) -> Proposal:
+    return _row(call, proposals.find(call, request.proposal))
+
+
+@handles(ops.LIST_PROPOSALS)
+def list_proposals(call: Call, request: ops.ListProposals) -> ops.Proposals:
+    table = call[PROPOSALS]
+    entries = (table.where("state", request.state) if request.state else table).values()
+    found = [
+        each for each in entries if each.proposal.proposal.startswith(request.prefix or "") and _concerns(call, each)
+    ]
+    total = len(found)
+    if request.after:
+        since = proposals.find(call, request.after).proposal.created_at
+        found = [each for each in found if each.proposal.created_at > since]
+    page = heapq.nsmallest(request.limit, found, key=lambda each: each.proposal.created_at)
+    return ops.Proposals(proposals=[_row(call, each) for each in page], total=total, more=len(found) > len(page))
+
+
+@handles(ops.SHOW_PROPOSAL)
+def show(call: Call, request: ops.ShowProposal) -> ProposalDetail:
+    entry = proposals.find(call, request.proposal)
+    row, dossier = _row(call, entry), proposals.dossier_of(call, entry)
+    grant = call[GRANTS].get(row.grant) if row.grant else None
+    run = runs.find(call, grant.run) if grant and grant.run else None
+    if run and not call.by_operator and run.uid != call.caller.uid:
+        run = replace(run, note=None)
+    to_execute = row.state is ProposalState.APPROVED and row.executor == call.caller.name
+    text = _inert_text(dossier.text) if _let_read(call, row.proposer, approved=to_execute) else None
+    checks = [_inert_check(each) for each in dossier.verifications.values() if _let_read(call, each.verifier)]
+    prompt = _prompt(row, text, checks) if text else None
+    return ProposalDetail(proposal=row, verifications=checks, text=text, prompt=prompt, grant=grant, run=run)
+
+
+def _row(call: Call, entry: Entry) -> Proposal:
+    # Whom an agent has heard from is for operators to know.
+    return entry.proposal if call.by_operator else replace(entry.proposal, influences=())
+
+
+def _concerns(call: Call, entry: Entry) -> bool:
+    row, caller = entry.proposal, call.caller
+    if call.by_operator or (caller.name in (row.proposer, row.executor) and row.created_at >= caller.added_at):
+        return True
+    return bool(gates(call, caller)) and approval.may_gate(call, entry, row.classes) is None
+
+
+def _let_read(call: Call, author: str, *, approved: bool = False) -> bool:
+    """Whether the caller may have this author's text. If so, it is recorded as having had it."""
+    reader = call.caller
+    if call.by_operator or author == reader.name:
+        return True
+    if not approved:
+        sender = call.find_agent(author)
+        letter = Letter(id="", sender=author, to=reader.name, text="", sent_at=call.now)
+        if sender is None or not mail.judge(call, sender, reader, letter).accepted:
+            return False
+    influence.heard(call, reader, author)
+    return True
+
+
+def _inert(text: str) -> str:
+    return neutralise(text).text
+
+
+def _inert_text(text: ProposalText) -> ProposalText:
+    return replace(
+        text,
+        claim=_inert(text.claim),
+        interpretation=text.interpretation and _inert(text.interpretation),
+        evidence=tuple(map(_inert, text.evidence)),
+        risks=tuple(map(_inert, text.risks)),
+    )
+
+
+def _inert_check(check: Verification) -> Verification:
+    sources = tuple(map(_inert, check.sources))
+    return replace(check, method=_inert(check.method), sources=sources, note=check.note and _inert(check.note))
+
+
+def _prompt(row: Proposal, text: ProposalText, checks: list[Verification]) -> str:
+    sections = {
+        "proposed action, as JSON": _inert(json.encode(text.action).decode()),
+        "interpretation": text.interpretation,
+        "evidence": "\n".join(text.evidence),
+        "risks": "\n".join(text.risks),
+    }
+    for check in checks:
+        label = f"proposal was {'supported' if check.supports else 'refuted'} by {check.verifier}, who wrote"
+        sections[label] = "\n".join(filter(None, [check.method, *check.sources, check.note]))
+    notes = [f"It is {row.state}. Only `action.begin` can say whether its action may run."]
+    filled = [(label, body) for label, body in sections.items() if body]
+    return frame(row.proposer, text.claim, where=f"in the proposal {row.proposal}", notes=notes, sections=filled)
