@@ -1,5 +1,6 @@
 """The names that `import peergate` offers."""
 
+from peergate.client.actions import ActionBlocked
 from peergate.client.agent import Agent
 from peergate.client.asking import Answer
 from peergate.client.mail import Message
@@ -10,15 +11,20 @@ from peergate.client.session import connect, operate
 from peergate.wire.decision import Decision, Outcome
 from peergate.wire.envelope import Envelope, Notice
 from peergate.wire.errors import Conflict, Forbidden, InvalidRequest, NotFound, PeergateError, Revoked, Unavailable
+from peergate.wire.ops.actions import Action, Begun
 from peergate.wire.ops.conversations import Posted, Summary, Transcript
 from peergate.wire.ops.messages import Receipt
+from peergate.wire.ops.policy import Policy, Rule
 from peergate.wire.ops.roster import Activity, Peer
 from peergate.wire.scope_names import parse_scope
 
 __all__ = [
+    "Action",
+    "ActionBlocked",
     "Activity",
     "Agent",
     "Answer",
+    "Begun",
     "Conflict",
     "Decision",
     "Duplicate",
@@ -35,9 +41,11 @@ __all__ = [
     "Ownership",
     "Peer",
     "PeergateError",
+    "Policy",
     "Posted",
     "Receipt",
     "Revoked",
+    "Rule",
     "Summary",
     "Transcript",
     "Unavailable",

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from peergate.client.conversations import ConversationReader
+from peergate.client.oversight import ActionOversight
 from peergate.client.roster import RosterReader
 from peergate.client.scope_admin import ScopeAdmin
 from peergate.wire.ops import audit, holds, identity, limits, settings
@@ -14,7 +15,7 @@ from peergate.wire.ops.identity import PermissionMode
 from peergate.wire.ops.settings import Mode
 
 
-class Operator(RosterReader, ConversationReader, ScopeAdmin):
+class Operator(ActionOversight, RosterReader, ConversationReader, ScopeAdmin):
     """Made by `peergate.operate`. The usual work has methods here; `call` reaches every other operation."""
 
     async def add_agent(
