@@ -30,9 +30,15 @@ _PAGE = 5000
 _POLL_S = 0.3
 
 
+def _start(_: click.Context, __: click.Parameter, typed: str | None) -> str | None:
+    if typed == "":
+        raise click.BadParameter("it is empty")
+    return typed
+
+
 def _filters(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
-        click.option("--id", "about", metavar="ID", help="Only records about an id that starts like this."),
+        click.option("--id", "about", metavar="ID", callback=_start, help="Only records about an id that starts so."),
         click.option("--outcome", metavar="WORD", help="Only this outcome, such as accepted, held, refused or error."),
         click.option("--op", metavar="NAME", help="Only operations whose name starts like this, such as hold."),
         click.option("--agent", metavar="NAME", shell_complete=known_names, help="Only what this name did or got."),

@@ -86,7 +86,7 @@ def _check_file(file: Path, after: Head | None, head: Head | None) -> _Check:
             check.add(record)
         except BrokenChain as error:
             if record.seq == check.chain.seq:
-                hint = "Export it again: an export that was filtered or saved with its keys sorted cannot be verified."
+                hint = "Any change to a value counts, even to a time's zone or to the order of the keys in `facts`."
             elif check.chain.seq == 0:
                 hint = "If the file continues an earlier export, pass that one's head as --after."
             else:

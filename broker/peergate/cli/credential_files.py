@@ -16,15 +16,18 @@ from peergate.wire.errors import Conflict, PeergateError
 from peergate.wire.ops.identity import Issued
 
 
-def destination(out: Path | None, tenant: str, name: str) -> Path | None:
+def destination(out: str | None, tenant: str, name: str) -> Path | None:
     """Where the credential will go, or None for standard output. This fails, if it will, before one is issued."""
-    if out == Path("-"):
+    if out == "-":
         return None
+    if out == "":
+        raise click.UsageError("--out is empty: give a file, a folder or -.")
     own_path = session.target("operator")[0]
     own = Credentials.read(own_path)
     if out:
-        out = out.expanduser()
-        path = out / f"{name}.creds" if out.is_dir() else out
+        path = Path(os.path.expanduser(out))  # noqa: PTH111 (pathlib's raises for an unknown user)
+        if path.is_dir() or out.endswith("/"):
+            path /= f"{name}.creds"
     elif (own.tenant, own.name) == (tenant, name) and own_path.is_file():
         path = own_path
     else:

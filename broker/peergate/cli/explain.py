@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from peergate.client.operator import Operator
 
 _ENOUGH_TO_BE_AMBIGUOUS = 6
+_LONGEST_ID = 300
 _SENDS = ("message.", "conversation.post")
 _ENDINGS = {
     "accepted": "accepted, but not delivered",
@@ -90,7 +91,7 @@ async def _search(
 ) -> tuple[str, str, list[AuditRecord]]:
     """Whether `typed` is an `id` or a `ref`, all of it, and its records."""
     found: dict[str, list[AuditRecord]] = {}
-    if typed.strip():
+    if typed.strip() and len(typed) <= _LONGEST_ID:
         async for record in operator.audit(about=typed, agent=sender):
             if sender in (None, _author(record)):
                 for name in {record.id, None if only else record.ref}:

@@ -2,7 +2,6 @@
 
 import socket
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -27,8 +26,8 @@ if TYPE_CHECKING:
 _name = click.argument("name", shell_complete=known_names)
 _out = click.option(
     "--out",
-    type=click.Path(path_type=Path, allow_dash=True, readable=False),
-    help="The file for the credential, or - to print it. [default: the home's creds folder]",
+    type=click.Path(allow_dash=True, readable=False),
+    help="The file or folder for the credential, or - to print it. [default: the home's creds folder]",
 )
 _SWITCH_NAMES = {"may_send": "Sending", "may_list": "Listing agents", "isolate_hosts": "Host isolation"}
 
@@ -73,7 +72,7 @@ def agent() -> None:
 @_profile
 @_out
 @as_operator
-async def add_agent(operator: "Operator", name: str, out: Path | None, **profile: Any) -> int:
+async def add_agent(operator: "Operator", name: str, out: str | None, **profile: Any) -> int:
     """Register an agent and save its credential."""
     request = _request(ops.AddAgent, name=name, **_given(**profile))
     path = destination(out, operator.tenant, request.name)
@@ -158,7 +157,7 @@ def operator() -> None:
 @click.argument("name")
 @_out
 @as_operator
-async def add_operator(operator: "Operator", name: str, out: Path | None) -> int:
+async def add_operator(operator: "Operator", name: str, out: str | None) -> int:
     """Register an operator and save its credential."""
     request = Named(name=name)
     path = destination(out, operator.tenant, request.name)
@@ -182,7 +181,7 @@ def _add_rotate_and_revoke(group: click.Group, role: str) -> None:
     @_name
     @_out
     @as_operator
-    async def rotate(operator: "Operator", name: str, out: Path | None) -> int:
+    async def rotate(operator: "Operator", name: str, out: str | None) -> int:
         request = Named(name=name)
         path = destination(out, operator.tenant, request.name)
         done = f"Rotated {request.name}'s credential. The old one no longer works."
@@ -210,7 +209,7 @@ def tenant() -> None:
 @click.argument("name")
 @_out
 @as_operator
-async def add_tenant(operator: "Operator", name: str, out: Path | None) -> int:
+async def add_tenant(operator: "Operator", name: str, out: str | None) -> int:
     """Create a tenant and save its first operator's credential."""
     request = Named(name=name)
     path = destination(out, request.name, FIRST_OPERATOR)

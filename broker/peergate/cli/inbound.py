@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from peergate.client.base import Client
     from peergate.client.operator import Operator
 
+_LONGEST_S = 30 * 86400
 _LABELS = {"inbound": "inbound", "may_send": "sending", "may_list": "listing", "isolate_hosts": "host isolation"}
 
 _agent = click.argument("agent", shell_complete=known_names)
@@ -86,6 +87,8 @@ async def allow(operator: "Operator", agent: str, sender: str, seconds: float) -
 
 
 async def allow_pair(operator: "Operator", agent: str, sender: str, seconds: float) -> int:
+    if seconds > _LONGEST_S:
+        raise click.BadParameter(f"at most {written(_LONGEST_S)}; `inbound set` is for longer", param_hint="--for")
     for_s = math.ceil(seconds)
     allowed = await operator.allow(agent, sender=sender, for_s=for_s)
     sentence = f"Mail from {sender} to {agent} is not held for the next {written(for_s)}."
