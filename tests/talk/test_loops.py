@@ -57,7 +57,7 @@ async def test_the_sdk_counts_a_ring_that_never_names_what_it_answers(team):
 
     async def thank(agent, following):
         async for message in agent.inbox():
-            await agent.send(following.name, f"Thanks for {message.seq}!")
+            await agent.send(following.name, f"Thanks for {message.seq}!", id=f"thanks-{message.seq}")
 
     async with anyio.create_task_group() as tasks:
         for agent, following in zip(ring, ring[1:] + ring[:1], strict=True):
@@ -67,6 +67,15 @@ async def test_the_sdk_counts_a_ring_that_never_names_what_it_answers(team):
         tasks.cancel_scope.cancel()
     assert held.reason == "loop_depth"
     assert len(await team.audit(op="message.send", outcome="accepted")) == 30
+
+
+async def test_a_retry_from_outside_the_inbox_loop_is_still_a_retry(team):
+    ada, bob = await team.agent("ada"), await team.agent("bob")
+    await bob.send("ada", "Report, please.")
+    await anext(ada.inbox())
+    first = await ada.send("bob", "Done.", id="report")
+    assert await (await team.agent("ada")).send("bob", "Done.", id="report") == first
+    assert [message.depth for message in await bob.unread()] == [1]
 
 
 async def test_depth_is_the_brokers_and_the_deepest_match_counts(team):

@@ -58,9 +58,7 @@ class Asking(Mail):
 
         Only that reply is taken and acknowledged: other mail, and a reply that comes too late, go to `inbox`.
         """
-        if id is None:
-            id = new_id()
-            options.setdefault("caused_by", self._cause())
+        id = new_id() if id is None else id
         question = _Question(parse_address(to), id)
         await self.connection.listen()
         self._questions.append(question)

@@ -94,8 +94,7 @@ class Mail(Client):
     ) -> Receipt:
         """Send to an agent or a `#topic`. The receipt says whether it was accepted, held or refused.
 
-        Inside an `inbox` loop, the loop guard counts it as following from the message in hand. One with an `id`
-        must be the same request wherever it is repeated, so it names its own `in_reply_to` or `caused_by`.
+        Inside an `inbox` loop, the loop guard counts it as following from the message in hand.
         """
         request = messages.Send(
             to=to,
@@ -110,7 +109,7 @@ class Mail(Client):
             supersedes=supersedes,
             wake=wake,
             fence=fence,
-            caused_by=caused_by or (None if id else self._cause()),
+            caused_by=caused_by or self._cause(),
         )
         return await self.connection.call(messages.SEND, request)
 

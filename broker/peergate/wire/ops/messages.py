@@ -1,9 +1,10 @@
 """Sending and reading mail."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from peergate.wire.decision import Decision
 from peergate.wire.envelope import Envelope, Notice
@@ -50,6 +51,10 @@ class Send(Change, frozen=True, kw_only=True):
         if self.in_reply_to is not None or self.caused_by is not None or self.supersedes is not None:
             for field in ("in_reply_to", "caused_by", "supersedes"):
                 normalise(self, field, parse_id)
+
+    def content(self) -> Self:
+        # Clients fill in `caused_by` from whatever message is in hand, which may differ at a retry.
+        return replace(self, caused_by=None) if self.caused_by else self
 
 
 class Routed(Decision, frozen=True, kw_only=True):
