@@ -1,0 +1,62 @@
+"""Reading delegations: a child's bundle, a parent's view of a result, and the tree."""
+
+import heapq
+
+from peergate.rules import recall
+from peergate.service import delegations, influence, memories, rights
+from peergate.service.call import Call
+from peergate.service.delegations import DELEGATIONS, RESULTS, TASKS
+from peergate.service.registry import handles
+from peergate.wire.operation import Query
+from peergate.wire.ops import delegation as ops
+
+
+@handles(ops.GET_BUNDLE)
+def bundle(call: Call, _: Query) -> ops.Bundle:
+    """Built afresh each time, so that it never holds what has since been taken away."""
+    row = rights.own_delegation(call)
+    task = call[TASKS].get(row.delegation)
+    assert task
+    records = memories.eligible(call, call.caller, row.memory or ()).values()
+    memories.note_recall(call, call.caller, records)
+    info, task = rights.describe(call, row), recall.inert_task(task)
+    memory = [recall.recollection(record, call.tenant, call.now) for record in records]
+    prompt = recall.briefing(info, task, memory)
+    return ops.Bundle(
+        delegation=info, task=task, tools=info.tools, memory=memory, prompt=prompt, traceparent=row.traceparent
+    )
+
+
+@handles(ops.SHOW_DELEGATION)
+def show(call: Call, request: ops.ShowDelegation) -> ops.DelegationDetail:
+    """An agent reads the tasks that it gave or was given, and its own children's results. Further down, only states."""
+    row, caller = delegations.find(call, request.delegation), call.caller
+    task = result = None
+    if call.by_operator or caller.uid in (row.uid, row.above[0]):
+        task, result = call[TASKS].get(row.delegation), call[RESULTS].get(row.delegation)
+    if result and not call.by_operator:
+        influence.heard(call, caller, row.name)
+    return ops.DelegationDetail(
+        delegation=rights.describe(call, row), task=task and recall.inert_task(task), result=result
+    )
+
+
+@handles(ops.LIST_DELEGATIONS)
+def list_delegations(call: Call, request: ops.ListDelegations) -> ops.Delegations:
+    table, caller = call[DELEGATIONS], call.caller
+    if call.by_operator:
+        rows = list(table.values())
+    else:
+        tree = table.where("root", delegations.chain(call, caller)[-1].member.uid)
+        rows = [row for row in tree.values() if caller.uid in row.above]
+    wanted = (
+        row
+        for row in rows
+        if (request.after is None or row.created_at > request.after)
+        and request.root in (None, row.root)
+        and not (request.active and row.ended_at and not rights.unsettled(call, row))
+    )
+    page = heapq.nsmallest(request.limit + 1, wanted, key=lambda row: row.created_at)
+    return ops.Delegations(
+        delegations=[rights.describe(call, row) for row in page[: request.limit]], more=len(page) > request.limit
+    )
