@@ -6,15 +6,20 @@
 The connection lives in a thread of its own, so leases are renewed and mail is buffered while the script is busy.
 """
 
+import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
-from functools import cache, partial
+from functools import cache, partial, wraps
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
+import anyio.lowlevel
+from anyio.abc import TaskStatus
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from peergate.client import session
+from peergate.client.actions import Gated
 
 if TYPE_CHECKING:
     from peergate.wire.envelope import Envelope, Notice
@@ -71,23 +76,38 @@ def operate(creds: session.Creds | None = None, **options: Any) -> AbstractConte
 
 @contextmanager
 def _opened(opening: AbstractAsyncContextManager[Any]) -> Iterator[Any]:
-    raised = None
     with start_blocking_portal() as portal:
-        # Left to the portal, the script's own exception would come out wrapped in a group.
-        try:
-            with _entered(portal, opening) as client:
-                yield client
-        except BaseException as error:
-            raised = error
+        with _entered(portal, opening) as client:
+            yield client
         portal.call(portal.stop, True)
-    if raised:
-        raise raised
 
 
 @contextmanager
 def _entered(portal: BlockingPortal, manager: AbstractAsyncContextManager[Any]) -> Iterator[Any]:
-    with portal.wrap_async_context_manager(manager) as value:
+    """A script cannot be cancelled, so a block that would have been, as on losing a lease, raises when it ends."""
+    ended: Future[Exception | None] = Future()
+
+    async def stay_inside(task_status: TaskStatus[Any]) -> None:
+        async with manager as value:
+            task_status.started(value)
+            with anyio.CancelScope(shield=True):
+                error = await asyncio.wrap_future(ended)
+            if error:
+                raise error
+            await anyio.lowlevel.checkpoint()
+
+    inside, value = portal.start_task(stay_inside)
+    try:
         yield _blocking(portal, value)
+    except Exception as error:
+        ended.set_result(error)
+    except BaseException:
+        ended.set_result(InterruptedError())
+        inside.exception()
+        raise
+    else:
+        ended.set_result(None)
+    inside.result()
 
 
 def _iterate(portal: BlockingPortal, source: AsyncIterator[Any]) -> Iterator[Any]:
@@ -102,6 +122,11 @@ def _call(portal: BlockingPortal, method: Callable[..., Any], *arguments: Any, *
     return _blocking(portal, portal.call(partial(method, *arguments, **options)))
 
 
+def _decorate(portal: BlockingPortal, decorator: Gated, function: Callable[..., Any]) -> Callable[..., Any]:
+    gated = decorator(function)
+    return wraps(function)(lambda *arguments, **options: portal.call(partial(gated, *arguments, **options)))
+
+
 @cache
 def _has_async_methods(kind: type) -> bool:
     return kind.__module__.startswith("peergate.client") and bool(inspect.getmembers(kind, inspect.iscoroutinefunction))
@@ -112,6 +137,8 @@ def _blocking(portal: BlockingPortal, value: Any) -> Any:
         return _entered(portal, value)
     if isinstance(value, AsyncIterator):
         return _iterate(portal, value)
+    if isinstance(value, Gated):
+        return partial(_decorate, portal, value)
     if isinstance(value, list):
         return [_blocking(portal, item) for item in value]
     return _Proxy(portal, value) if _has_async_methods(cast(type, type(value))) else value

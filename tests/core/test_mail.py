@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from peergate.rules import topics
 from peergate.rules.limits import spend_token
+from peergate.service import dispatcher  # noqa: F401 - declares every table
+from peergate.store.tables import Table
 from peergate.wire.ops.limits import Limits
 from support.team import eventually
 
@@ -182,7 +184,9 @@ async def test_nothing_is_left_in_redis_that_will_not_expire(team):
         lasting = {
             key.decode().split(":")[2] for key in redis.scan_iter(f"pg:{{{team.tenant}}}:*") if redis.ttl(key) < 0
         }
-    assert lasting == {"answer-highest", "audit", "head", "holds", "members", "void"}
+    # The broker's own timers clear these tables.
+    timed = {name for name, table in Table.by_name.items() if table.due}
+    assert lasting - timed == {"answer-highest", "audit", "head", "members"}
     await eventually(lambda: bob.nc.is_closed)
 
 

@@ -1,11 +1,13 @@
 import asyncio
 import subprocess
 import sys
+import time
 
 import anyio
 import pytest
 
 import peergate
+from peergate.wire.ops.scopes import RELEASE_SCOPE, Fenced
 from support.broker import free_port
 from support.team import eventually
 
@@ -109,3 +111,26 @@ def test_the_sdk_loads_neither_redis_nor_the_service():
     check = "import peergate, sys; peergate.connect; print([m for m in sys.modules if m.startswith(HEAVY)])"
     heavy = "HEAVY = ('redis', 'peergate.service', 'peergate.store', 'opentelemetry'); "
     assert subprocess.check_output([sys.executable, "-c", heavy + check], text=True).strip() == "[]"
+
+
+async def test_the_blocking_form_owns_scopes_and_gates_functions(team):
+    await team.add("ada")
+    await (await team.agent("bob")).send("ada", "Please deploy.")
+    ran = []
+
+    def script():
+        with peergate.blocking.connect(team.creds_file("ada")) as ada:
+            with ada.own("slack:C1") as scope:
+                with scope.once(key="event"):
+                    ran.append("posted")
+                with pytest.raises(peergate.Duplicate), scope.once(key="event"):
+                    ran.append("posted twice")
+            with pytest.raises(peergate.LeaseLost), ada.own("slack:C2") as scope:
+                ada.call(RELEASE_SCOPE, Fenced(scope=scope.scope, fence=scope.fence))
+                scope.check_now()
+                time.sleep(0.5)
+            with pytest.raises(peergate.ActionBlocked):
+                ada.gated("deploy")(lambda target: ran.append(target))("production")
+
+    await anyio.to_thread.run_sync(script)
+    assert ran == ["posted"]
