@@ -13,6 +13,8 @@ from peergate.wire.envelope import Envelope, Notice
 from peergate.wire.errors import Conflict, Forbidden, InvalidRequest, NotFound, PeergateError, Revoked, Unavailable
 from peergate.wire.ops.actions import Action, Begun
 from peergate.wire.ops.conversations import Posted, Summary, Transcript
+from peergate.wire.ops.delegation import Bundle, Delegated, DelegationState
+from peergate.wire.ops.memory import Recollection, Tier
 from peergate.wire.ops.messages import Receipt
 from peergate.wire.ops.policy import Policy, Rule
 from peergate.wire.ops.roster import Activity, Peer
@@ -25,8 +27,11 @@ __all__ = [
     "Agent",
     "Answer",
     "Begun",
+    "Bundle",
     "Conflict",
     "Decision",
+    "Delegated",
+    "DelegationState",
     "Duplicate",
     "Envelope",
     "Forbidden",
@@ -44,9 +49,11 @@ __all__ = [
     "Policy",
     "Posted",
     "Receipt",
+    "Recollection",
     "Revoked",
     "Rule",
     "Summary",
+    "Tier",
     "Transcript",
     "Unavailable",
     "connect",

@@ -6,6 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from peergate.client.conversations import ConversationReader
+from peergate.client.delegation import DelegationOversight
+from peergate.client.memory import MemoryReview
 from peergate.client.oversight import ActionOversight
 from peergate.client.roster import RosterReader
 from peergate.client.scope_admin import ScopeAdmin
@@ -15,7 +17,7 @@ from peergate.wire.ops.identity import PermissionMode
 from peergate.wire.ops.settings import Mode
 
 
-class Operator(ActionOversight, RosterReader, ConversationReader, ScopeAdmin):
+class Operator(MemoryReview, DelegationOversight, ActionOversight, RosterReader, ConversationReader, ScopeAdmin):
     """Made by `peergate.operate`. The usual work has methods here; `call` reaches every other operation."""
 
     async def add_agent(
