@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from peergate.cli.mail import marked, read_text, show_receipt
-from peergate.cli.output import print_json, relative, say, show, table, wants_json
+from peergate.cli.mail import marked, parse_json, read_text, show_receipt
+from peergate.cli.output import decided, print_json, relative, say, show, table, wants_json
 from peergate.cli.prefixes import resolve
 from peergate.cli.session import as_agent, as_either
 
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from peergate.wire.ops.conversations import Summary
 
 _FRACTION = click.FloatRange(0, 1)
+_turn_option = click.option(
+    "--turn", type=click.IntRange(min=1), help="The post with the outcome. [default: the last to propose a stop]"
+)
 
 
 def _reader(client: "Client") -> "ConversationReader":
@@ -134,3 +137,30 @@ async def close(client: "Client", id: str, reason: str) -> None:
     """Close it. No reason grants anything."""
     summary = await _reader(client).close_conversation(await _full_id(client, id), reason)
     show(summary, summary.advice)
+
+
+@conversation.command()
+@click.argument("id")
+@click.argument("tool")
+@click.option("--args", metavar="JSON", default="{}", callback=parse_json, help="The tool's exact arguments.")
+@click.option("--executor", metavar="NAME", help="The agent that will run it. [default: you]")
+@_turn_option
+@as_agent
+async def propose(agent: "Agent", id: str, tool: str, args: Any, **fields: Any) -> int:
+    """Ask for approval to run TOOL, with the outcome as the claim."""
+    if not isinstance(args, dict):
+        raise click.BadParameter("it must be a JSON object", param_hint="--args")
+    proposed = await agent.propose_outcome(await _full_id(agent, id), tool, args, **fields)
+    return decided(proposed, f"proposal {proposed.proposal}" if proposed.proposal else "")
+
+
+@conversation.command()
+@click.argument("id")
+@click.argument("summary", required=False)
+@click.option("--share", is_flag=True, help="Let every agent recall it, not only those who saw the post.")
+@_turn_option
+@as_agent
+async def remember(agent: "Agent", id: str, summary: str | None, **options: Any) -> int:
+    """Save the outcome, or a SUMMARY of it, as a candidate memory."""
+    saved = await agent.remember_outcome(await _full_id(agent, id), summary, **options)
+    return decided(saved, f"memory {saved.memory}" if saved.memory else "")

@@ -46,7 +46,7 @@ def read_text(text: str | None) -> str:
     return text
 
 
-def _data(_: click.Context, __: click.Parameter, value: str | None) -> Any:
+def parse_json(_: click.Context, __: click.Parameter, value: str | None) -> Any:
     try:
         return None if value is None else json.decode(value)
     except (DecodeError, UnicodeError, RecursionError) as error:
@@ -92,7 +92,7 @@ def marked(text: str) -> str:
 @click.command()
 @click.argument("to")
 @click.argument("text", required=False)
-@click.option("--data", metavar="JSON", callback=_data, help="Structured data to go with the text.")
+@click.option("--data", metavar="JSON", callback=parse_json, help="Structured data to go with the text.")
 @click.option("--id", metavar="ID", help="Sending again with the same id is a retry, and delivers nothing twice.")
 @click.option("--reply-to", "in_reply_to", metavar="ID", help="The id of the message that this answers.")
 @click.option("--expires", "expires_in_s", type=DURATION, help="Withdraw it if it is unread after this long.")
@@ -111,7 +111,7 @@ async def send(agent: "Agent", to: str, text: str | None, **options: Any) -> int
 @click.command()
 @click.argument("to")
 @click.argument("text", required=False)
-@click.option("--data", metavar="JSON", callback=_data, help="Structured data to go with the text.")
+@click.option("--data", metavar="JSON", callback=parse_json, help="Structured data to go with the text.")
 @click.option("--id", metavar="ID", help="Asking again with the same id goes on waiting, and sends nothing twice.")
 @click.option("--reply-to", "in_reply_to", metavar="ID", help="The id of the message that this answers.")
 @click.option("--timeout", type=_TIMEOUT, default="60s", show_default=True, help="How long to wait for the reply.")

@@ -1,12 +1,17 @@
 """Bounded conversations."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from peergate.client.asking import Asking
 from peergate.client.base import Client
 from peergate.wire.ops import conversations as ops
+from peergate.wire.ops import outcomes
+from peergate.wire.ops.actions import Action
+from peergate.wire.ops.memory import Saved
+from peergate.wire.ops.proposals import Proposed
 from peergate.wire.ops.conversations import Posted, Summary, Transcript
 
 
@@ -78,3 +83,17 @@ class Conversations(ConversationReader, Asking):
     async def mute(self, conversation: str, *, muted: bool = True) -> Summary:
         """Keep its posts out of the inbox, unless they mention this agent. They stay in the transcript."""
         return await self.call(ops.MUTE, ops.Mute(conversation=conversation, muted=muted))
+
+    async def propose_outcome(
+        self, conversation: str, tool: str, args: Mapping[str, Any] | None = None, **fields: Any
+    ) -> Proposed:
+        """Ask for approval of one exact action that it decided on. `fields` are those of `ProposeOutcome`."""
+        request = outcomes.ProposeOutcome(conversation=conversation, action=Action(tool, dict(args or {})), **fields)
+        return await self.call(outcomes.PROPOSE_OUTCOME, request)
+
+    async def remember_outcome(
+        self, conversation: str, text: str | None = None, *, turn: int | None = None, share: bool = False
+    ) -> Saved:
+        """Save its outcome, or a summary of it, as a candidate memory for those who saw it."""
+        request = outcomes.RememberOutcome(conversation=conversation, text=text, turn=turn, share=share)
+        return await self.call(outcomes.REMEMBER_OUTCOME, request)

@@ -14,6 +14,7 @@ from peergate.service.notices import notify
 from peergate.service.registry import when_due
 from peergate.store.cold import ColdTable
 from peergate.store.tables import Table
+from peergate.wire.errors import Forbidden, NotFound, quote
 from peergate.wire.ops.conversations import CloseReason, Said
 
 
@@ -23,6 +24,7 @@ class Taken(Struct, frozen=True, array_like=True):
     sender: str
     digest: str
     size: int
+    stop_proposed: bool
 
 
 class Conversation(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -81,6 +83,22 @@ def seat_of(call: Call, conversation: str, agent: str) -> Seat | None:
 
 def seats(call: Call, conversation: str) -> list[Seat]:
     return sorted(call[SEATS].where("conversation", conversation).values(), key=lambda seat: seat.agent)
+
+
+def find(call: Call, id: str) -> Conversation:
+    """A conversation that the caller takes part in, or oversees."""
+    row = call[CONVERSATIONS].get(id)
+    if row is None:
+        raise NotFound(f"there is no conversation {quote(id)}", hint="`peergate conversation list` shows them.")
+    if not call.by_operator and not seat_of(call, id, call.caller.name):
+        hint = "Ask a participant to add you."
+        raise Forbidden("you are not a participant in this conversation", hint=hint, code="not_a_participant")
+    return row
+
+
+def visible_turns(call: Call, row: Conversation) -> list[int]:
+    seat = seat_of(call, row.id, call.caller.name)
+    return sorted(seat.sees) if seat else list(range(1, len(row.turns) + 1))
 
 
 def post_key(conversation: str, turn: int) -> str:

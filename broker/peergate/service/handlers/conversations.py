@@ -11,14 +11,14 @@ from peergate.rules.conversations import advice, stance, turns_left
 from peergate.rules.frame import frame
 from peergate.rules.inert import neutralise
 from peergate.rules.limits import passed
-from peergate.service import conversations
+from peergate.service import conversations, influence
 from peergate.service.arrivals import depth_after
 from peergate.service.call import Call
-from peergate.service.conversations import CONVERSATIONS, POSTS, SEATS, Conversation, Seat, post_key, seat_of, seats
+from peergate.service.conversations import CONVERSATIONS, POSTS, SEATS, Conversation, Seat, find, post_key, seat_of, seats, visible_turns
 from peergate.service.fanout import unknown_recipient
 from peergate.service.freezes import ALLOWED_WHILE_FROZEN
 from peergate.service.letters import Letter, Parcel
-from peergate.service.mail import check_letter, judge
+from peergate.service.mail import ON_DELIVERED, check_letter, judge
 from peergate.service.members import Member
 from peergate.service.registry import Later, handles
 from peergate.wire.decision import Decision
@@ -104,6 +104,8 @@ def show(call: Call, request: ops.Show) -> Later[Transcript]:
     wanted = [turn for turn in visible if turn > request.after]
     fitting = bisect_right(list(accumulate(row.turns[turn - 1].size for turn in wanted)), _PAGE_BYTES)
     turns, summary = wanted[: max(fitting, 1)], _summary(call, row)
+    for turn in turns:
+        _note_reading(call, call.caller, row.turns[turn - 1].sender)
 
     async def transcript() -> Transcript:
         posts = await call[POSTS].stored([post_key(row.id, turn) for turn in turns])
@@ -132,24 +134,10 @@ def list_conversations(call: Call, request: ops.ListConversations) -> ops.Summar
     return ops.Summaries(conversations=summaries, more=len(page) > request.limit)
 
 
-def find(call: Call, id: str) -> Conversation:
-    """A conversation that the caller takes part in, or oversees."""
-    row = call[CONVERSATIONS].get(id)
-    if row is None:
-        raise NotFound(f"there is no conversation {quote(id)}", hint="`peergate conversation list` shows them.")
-    if not call.by_operator and not seat_of(call, id, call.caller.name):
-        hint = "Ask a participant to add you."
-        raise Forbidden("you are not a participant in this conversation", hint=hint, code="not_a_participant")
-    return row
-
-
-def visible_turns(call: Call, row: Conversation) -> list[int]:
-    seat = seat_of(call, row.id, call.caller.name)
-    return sorted(seat.sees) if seat else list(range(1, len(row.turns) + 1))
-
-
 def _summary(call: Call, row: Conversation) -> Summary:
     seat, used = seat_of(call, row.id, call.caller.name), len(row.turns)
+    if seat and seat.sees_title:
+        _note_reading(call, call.caller, row.starter)
     return Summary(
         conversation=row.id,
         kind="agent-chat",
@@ -168,6 +156,18 @@ def _summary(call: Call, row: Conversation) -> Summary:
         closed_by=row.closed_by,
         close_reason=row.reason,
     )
+
+
+def _note_reading(call: Call, reader: Member, author: str) -> None:
+    """A title or a transcript is a peer's text as mail is, so what the reader does next counts as peer-caused."""
+    if reader.role == "agent" and reader.name != author:
+        influence.heard(call, reader, author)
+
+
+@ON_DELIVERED.add
+def _title_in_frame(call: Call, reader: Member, letter: Letter, _: int) -> None:
+    if letter.turn and (seat := seat_of(call, letter.turn.conversation, reader.name)) and seat.sees_title:
+        _note_reading(call, reader, call[CONVERSATIONS][seat.conversation].starter)
 
 
 def _framed(row: Conversation, said: Said) -> Said:

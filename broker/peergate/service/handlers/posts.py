@@ -131,7 +131,7 @@ def _take_turn(call: Call, row: Conversation, parcel: Parcel, others: list[Membe
     for key in {conversations.streak_key(call.caller, other) for other in others}:
         streak = call[STREAKS].get(key)
         call[STREAKS].put(key, Streak(turns=streak.turns + 1 if streak else 1, until=rested))
-    taken = Taken(letter.sender, parcel.digest[:16], len(json.encode(said)))
+    taken = Taken(letter.sender, parcel.digest[:16], len(json.encode(said)), turn.stop_proposed)
     row = replace(row, turns=(*row.turns, taken), until=conversations.lifetime(call))
     call[CONVERSATIONS].put(row.id, row)
     return conversations.close(call, row, CloseReason.SOFT_CAP) if capped(turn.number, row.max_turns) else row
