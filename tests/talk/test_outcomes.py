@@ -25,12 +25,17 @@ async def test_consensus_grants_nothing_until_its_proposal_is_approved(team, agr
     assert (await ada.call("action.begin", action=action, grant=id))["outcome"] == "refused"
     assert (await ada.call("action.begin", action=action))["outcome"] == "held"
 
-    made = await team.cli("conversation", "propose", id[:6], "deploy", "--args", '{"version": 7}', "--as", "ada", "--json")
+    made = await team.cli(
+        "conversation", "propose", id[:6], "deploy", "--args", '{"version": 7}', "--as", "ada", "--json"
+    )
     assert made.returncode == 3, made.stderr
     proposal = json.loads(made.stdout)["proposal"]
     shown = await operator.call("proposal.show", proposal=proposal)
     assert (shown["proposal"]["origin"], shown["proposal"]["askers"]) == (f"conversation:{id}", ["bob"])
-    assert (shown["text"]["claim"], shown["text"]["sources"]) == ("Ship version seven.", [{"sender": "bob", "id": "yes"}])
+    assert (shown["text"]["claim"], shown["text"]["sources"]) == (
+        "Ship version seven.",
+        [{"sender": "bob", "id": "yes"}],
+    )
     grant = (await operator.call("proposal.approve", proposal=proposal))["grant"]
     assert (await ada.call("action.begin", action=action, grant=grant))["outcome"] == "accepted"
 
@@ -45,7 +50,9 @@ async def test_an_outcome_is_a_candidate_memory_for_those_who_saw_it(team, agree
     [record] = await recalled("bob", "seven")
     assert (record["text"], record["source"]) == ("Ship version seven.", f"conversation:{id}")
     assert await recalled("cy", "seven") == await recalled("outsider", "seven") == []
-    assert (await team.cli("conversation", "remember", id, "We ship Fridays.", "--share", "--as", "ada")).returncode == 0
+    assert (
+        await team.cli("conversation", "remember", id, "We ship Fridays.", "--share", "--as", "ada")
+    ).returncode == 0
     assert len(await recalled("outsider", "Fridays")) == 1
 
 

@@ -10,9 +10,9 @@ from peergate.client.base import Client
 from peergate.wire.ops import conversations as ops
 from peergate.wire.ops import outcomes
 from peergate.wire.ops.actions import Action
+from peergate.wire.ops.conversations import Posted, Summary, Transcript
 from peergate.wire.ops.memory import Saved
 from peergate.wire.ops.proposals import Proposed
-from peergate.wire.ops.conversations import Posted, Summary, Transcript
 
 
 class ConversationReader(Client):

@@ -14,7 +14,18 @@ from peergate.rules.limits import passed
 from peergate.service import conversations, influence
 from peergate.service.arrivals import depth_after
 from peergate.service.call import Call
-from peergate.service.conversations import CONVERSATIONS, POSTS, SEATS, Conversation, Seat, find, post_key, seat_of, seats, visible_turns
+from peergate.service.conversations import (
+    CONVERSATIONS,
+    POSTS,
+    SEATS,
+    Conversation,
+    Seat,
+    find,
+    post_key,
+    seat_of,
+    seats,
+    visible_turns,
+)
 from peergate.service.fanout import unknown_recipient
 from peergate.service.freezes import ALLOWED_WHILE_FROZEN
 from peergate.service.letters import Letter, Parcel
@@ -22,7 +33,7 @@ from peergate.service.mail import ON_DELIVERED, check_letter, judge
 from peergate.service.members import Member
 from peergate.service.registry import Later, handles
 from peergate.wire.decision import Decision
-from peergate.wire.errors import Conflict, Forbidden, InvalidRequest, NotFound, quote
+from peergate.wire.errors import Conflict, Forbidden, InvalidRequest, NotFound
 from peergate.wire.ops import conversations as ops
 from peergate.wire.ops.conversations import CloseReason, Said, Summary, Transcript
 
