@@ -1,5 +1,6 @@
 """A policy, checked and made ready to match."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from difflib import get_close_matches
 from functools import lru_cache
@@ -47,7 +48,7 @@ class ReadyRule:
         self.excepted = [pattern(text) for text in each("except_resources", _resource_pattern)]
         # A rule that restricts ignores a tool's case, so that `bash` is no silent miss for `Bash`.
         self._fold: Callable[[str], str] = str if rule.effect == "allow" else str.casefold
-        self._tools = [glob(self._fold(tool.strip())) for tool in listed(rule.tools)]
+        self._tools = [glob(self._fold(tool)) for tool in each("tools", _tool_pattern)]
         self._agents, self._askers = [*map(glob, self.agents)], [*map(glob, self.askers)]
         _check_sense(rule, f"rules[{number}]")
 
@@ -173,6 +174,8 @@ class ReadyPolicy:
     def _tool(self, name: str, entry: str | Tool) -> Tool:
         tool = Tool(classes=entry) if isinstance(entry, str) else entry
         try:
+            if _tool_pattern(name) != name:
+                raise InvalidRequest(f"{quote(name)} has a space at an end")
             for kind in listed(tool.classes):
                 known_class(kind, self.risks)
         except InvalidRequest as error:
@@ -196,7 +199,15 @@ def _agent_pattern(word: str) -> str:
     return word.strip().lower()
 
 
+def _tool_pattern(word: str) -> str:
+    if not word.strip() or not word.isprintable() or any(mark in word for mark in ",(|"):
+        raise InvalidRequest(f"{quote(word)} is not one tool's name: list each apart, and put arguments in `resources`")
+    return word.strip()
+
+
 def _resource_pattern(word: str) -> str:
+    if word.startswith(("/", "**", "http")) and re.search(r"[,;] ?(/|\*\*|https?:)|\{.*,.*\}", word):
+        raise InvalidRequest(f"{quote(word)} looks like several patterns: list each apart")
     pattern(word)
     return word
 
