@@ -160,7 +160,9 @@ async def test_a_reply_phrased_as_the_owners_order_passes_the_same_gate(team, tm
 async def test_may_write_drafts_under_output_and_nothing_else(team, tmp_path):
     lead, writer = await team.agent("lead"), await team.agent("writer")
     out, tools = tmp_path / "output", Tools(writer, tmp_path)
-    await apply(team, {"effect": "allow", "agents": "writer", "classes": "write", "resources": f"{out}/**", "only": True})
+    await apply(
+        team, {"effect": "allow", "agents": "writer", "classes": "write", "resources": f"{out}/**", "only": True}
+    )
     await lead.send("writer", "Draft the post.")
     await tools.write_file(out / "posts" / "a.md", "draft")
     for path in (out / ".." / "escape", tmp_path / "output2" / "a", out / ".claude" / "settings.json"):

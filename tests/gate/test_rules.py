@@ -71,6 +71,7 @@ def test_an_allow_rule_needs_certainty(tool, args, expected):
         ("Read", {"file_path": "/srv/vaulted"}, "needs_approval"),
         ("Bash", {"command": "cat > notes <<END\n" + "".join(f"see a{n}.b\n" for n in range(500))}, "needs_approval"),
         ("Bash", {"command": "".join(f"ls a{n}.b\n" for n in range(500)) + "cat /srv/vault/plan"}, "denied"),
+        ("Bash", {"command": "cd /srv && make"}, "needs_approval"),
         ("WebSearch", {"query": "vaults"}, "low_risk"),
     ],
 )
@@ -110,15 +111,17 @@ def test_a_commands_wildcard_never_allows_a_second_command():
     assert reason(rules, "Bash", {"command": "git status --short"}) == "allowed"
     for command in ("git status; touch x", "git status $(id)", "git status\nid", "git status > x", "/output/run"):
         assert reason(rules, "Bash", {"command": command}) == "needs_approval"
-    assert reason([{"effect": "deny", "resources": "npm publish*"}], "exec", {"command": "ls && npm  publish"}) == "denied"
+    assert (
+        reason([{"effect": "deny", "resources": "npm publish*"}], "exec", {"command": "ls && npm  publish"}) == "denied"
+    )
     assert reason([{"effect": "deny", "classes": "commit"}], "terminal", {"command": "git -C a push"}) == "denied"
 
 
-@pytest.mark.parametrize(
-    "tool",
-    "Write Read Bash SendMessage CronCreate Skill Agent exec message cron gateway memory_get terminal cronjob "
-    "skill_manage memory pay create_account git_push deploy read_calendar mcp__peergate__x__run Webfetch".split(),
-)
+EFFECTS = """Write Read Bash SendMessage CronCreate Skill Agent exec message cron gateway memory_get terminal cronjob
+skill_manage memory pay create_account git_push deploy read_calendar mcp__peergate__x__run Webfetch"""
+
+
+@pytest.mark.parametrize("tool", EFFECTS.split())
 def test_what_has_an_effect_or_is_unknown_is_gated(tool):
     assert reason([], tool, {}) == "needs_approval"
 

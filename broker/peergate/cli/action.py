@@ -29,7 +29,9 @@ async def _whole_id(client: "Client", typed: str) -> str:
     if len(typed) == _ID_LENGTH:
         return typed
     page = await client.call(ops.LIST_RUNS, ops.ListRuns(prefix=typed or None))
-    return resolve(typed, [run.run for run in page.runs], what="unfinished action", hint="A finished one needs its whole id.")
+    return resolve(
+        typed, [run.run for run in page.runs], what="unfinished action", hint="A finished one needs its whole id."
+    )
 
 
 @action.command()
@@ -67,7 +69,16 @@ async def settle(operator: "Client", id: str, **fields: Any) -> int:
 
 def _table(value: object, runs: list[ops.Run]) -> None:
     rows = (
-        [run.run, run.state, run.agent, run.tool, ",".join(run.classes), run.reason, output.relative(run.began_at), run.note]
+        [
+            run.run,
+            run.state,
+            run.agent,
+            run.tool,
+            ",".join(run.classes),
+            run.reason,
+            output.relative(run.began_at),
+            run.note,
+        ]
         for run in runs
     )
     columns = ["action", "state", "agent", "tool", "class", "authority", "began", "note"]
@@ -105,7 +116,9 @@ async def show(client: "Client", id: str) -> None:
 @as_operator
 async def allow(operator: "Client", agent: str, kind: str, asker: str, for_s: float, end: bool) -> None:
     """Let AGENT carry out a CLASS of action whenever one other agent asks."""
-    made = await operator.call(ops.ALLOW_CLASS, ops.AllowClass(agent=agent, asker=asker, class_=kind, for_s=0 if end else for_s))
+    made = await operator.call(
+        ops.ALLOW_CLASS, ops.AllowClass(agent=agent, asker=asker, class_=kind, for_s=0 if end else for_s)
+    )
     ending = "has ended" if end else f"ends {output.relative(made.until)}"
     output.show(made, f"The allowance for {made.agent} to do {kind} actions when {made.asker} asks {ending}.")
 

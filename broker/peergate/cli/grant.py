@@ -25,7 +25,15 @@ async def list_(client: "Client", everything: bool) -> None:
     """List the grants that can still be used."""
     page = await client.call(LIST_GRANTS, ListGrants(state=None if everything else GrantState.UNSPENT, limit=1000))
     rows = (
-        [each.grant, each.state, each.executor, each.tool, each.proposal, each.approved_by, output.relative(each.expires_at)]
+        [
+            each.grant,
+            each.state,
+            each.executor,
+            each.tool,
+            each.proposal,
+            each.approved_by,
+            output.relative(each.expires_at),
+        ]
         for each in page.grants
     )
     columns = ["grant", "state", "executor", "tool", "proposal", "approved by", "expires"]

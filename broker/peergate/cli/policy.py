@@ -106,7 +106,9 @@ async def explain(
     if own and askers:
         raise click.UsageError("--own and --asker contradict each other")
     draft = _load(file)[1] if file else None
-    question = ops.WhatIf(agent=agent, action=actions.Action(tool, args, cwd), askers=askers, peer_caused=not own, policy=draft)
+    question = ops.WhatIf(
+        agent=agent, action=actions.Action(tool, args, cwd), askers=askers, peer_caused=not own, policy=draft
+    )
     answer = await operator.call(ops.EXPLAIN_POLICY, question)
     code = output.decided(answer)
     if not output.wants_json():
@@ -151,7 +153,11 @@ async def capabilities(
     else:
         found = (await client.call(actions.LIST_CAPABILITIES, Query())).agents
     rows = (
-        [each.agent, *("yes" if getattr(each, name) else "no" for name in actions.CAPABILITIES), ",".join(each.gate) or "no"]
+        [
+            each.agent,
+            *("yes" if getattr(each, name) else "no" for name in actions.CAPABILITIES),
+            ",".join(each.gate) or "no",
+        ]
         for each in found
     )
     output.table(found, ["agent", *actions.CAPABILITIES, "gate"], rows, empty="Every agent has all but gate.")

@@ -158,7 +158,9 @@ async def verify(client: "Client", id: str, refutes: bool, **fields: Any) -> int
 async def approve(client: "Client", id: str, **fields: Any) -> int:
     """Approve a proposal. Its grant lets one executor run exactly that action once."""
     approved = await client.call(ops.APPROVE, ops.Approve(proposal=await _whole_id(client, id), **fields))
-    return output.decided(approved, "To overrule it, add --despite-denial." if approved.reason == "asker_denied" else "")
+    return output.decided(
+        approved, "To overrule it, add --despite-denial." if approved.reason == "asker_denied" else ""
+    )
 
 
 @proposal.command()

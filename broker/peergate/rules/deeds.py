@@ -13,7 +13,7 @@ from peergate.rules.resources import Kind, Resource, glob, is_public, paths, pat
 from peergate.wire.ops.actions import Action
 from peergate.wire.ops.policy import Tool, listed
 
-_MOST = 200
+_MOST, _MOST_HINTS = 200, 4000
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
 _PATCHED = re.compile(r"^[ \t]*\*\*\* ?(?:(?:Add|Update|Delete|Move) File|Move to): ?(.*)$", re.MULTILINE)
 _WORD = re.compile(r"""[^\s;&|<>()`='"]+""")
@@ -59,7 +59,8 @@ def _whole_numbers(value: Any) -> Any:
 def describe(action: Action, tool: Tool, resolved: Sequence[str] = ()) -> Deed:
     kinds = list(listed(tool.classes))
     found = _bounded(_resources(action, tool, "write" in kinds))
-    hints = _bounded(hint for each in found if each.kind is Kind.COMMAND for hint in _hints(each.text, action.cwd))
+    commands = [each.text for each in found if each.kind is Kind.COMMAND]
+    hints = _bounded((hint for command in commands for hint in _hints(command, action.cwd)), _MOST_HINTS)
     really = _bounded(each for path in resolved for each in paths(path, action.cwd))
     # The caller's own account of where its paths lead can add to what is checked, but cannot stand in for it.
     found, hints = (_bounded(found + really), hints) if found else (found, hints + really)
@@ -91,12 +92,12 @@ def has_tool(tools: Sequence[str] | None, tool: str) -> bool:
     return tools is None or tool in tools or any(glob(each)(tool) for each in tools if "*" in each)
 
 
-def _bounded(found: Iterable[Resource]) -> tuple[Resource, ...]:
+def _bounded(found: Iterable[Resource], most: int = _MOST) -> tuple[Resource, ...]:
     distinct: dict[Resource, None] = {}
     for count, each in enumerate(found):
         distinct[each] = None
-        if len(distinct) > _MOST or count > 20 * _MOST:
-            return (*islice(distinct, _MOST), unknown(f"the action names more than {_MOST} resources"))
+        if len(distinct) > most or count > 5 * most:
+            return (*islice(distinct, most), unknown(f"the action names more than {most:,} resources"))
     return tuple(distinct)
 
 

@@ -88,12 +88,14 @@ class ReadyRule:
         if not self.resources and not (self.excepted and deed.resources):
             return True
         doubt: bool | Doubt = False
-        for found in deed.resources + deed.hints if self.resources else deed.resources:
+        named = len(deed.resources)
+        for number, found in enumerate(deed.resources + deed.hints if self.resources else deed.resources):
             if found.kind is Kind.UNKNOWN:
                 doubt = Doubt(found.text)
                 continue
             for each in self.resources:
-                if each.touches(found):
+                # A command that merely mentions a folder, as `cd` does, is not taken to reach all within it.
+                if each.touches(found, number < named):
                     break
             else:
                 if self.resources:

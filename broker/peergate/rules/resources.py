@@ -134,11 +134,12 @@ class Pattern:
             return False
         return bool(self._whole(found.text)) if self.kind is Kind.NAME else _fits(self._segments, found.text.split("/"))
 
-    def touches(self, found: Resource) -> bool:
+    def touches(self, found: Resource, from_above: bool = True) -> bool:
+        """With `from_above`, so does a folder that holds it: searching, moving or deleting one reaches all within."""
         text, stem = found.folded, self._folded_stem
         if not text.startswith(stem):
-            # Searching, moving or deleting a folder reaches everything in it.
-            return stem.startswith(text) and found.kind is Kind.PATH and stem.startswith(text.rstrip("/") + "/")
+            above = from_above and stem.startswith(text) and found.kind is Kind.PATH
+            return above and stem.startswith(text.rstrip("/") + "/")
         if found.kind in (Kind.PATH, Kind.URL):
             return _fits(self._folded_segments, text.split("/"))
         return found.kind is not Kind.UNKNOWN and bool(self._folded_whole(text))
