@@ -34,6 +34,10 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     assert load(saved(tmp_path, "\ufeff" + CLEAN.replace("\n", "  \r\n"))) == clean
 
 
+def test_a_rule_may_be_named_in_any_language(tmp_path):
+    assert load(saved(tmp_path, CLEAN + 'name = "草稿, café"')).rules[1].name == "草稿, café"
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "told"),
     [

@@ -118,7 +118,7 @@ def test_a_commands_wildcard_never_allows_a_second_command():
 
 
 EFFECTS = """Write Read Bash SendMessage CronCreate Skill Agent exec message cron gateway memory_get terminal cronjob
-skill_manage memory pay create_account git_push deploy read_calendar mcp__peergate__x__run Webfetch"""
+skill_manage memory pay create_account git_push deploy read_calendar peergate_x Webfetch"""
 
 
 @pytest.mark.parametrize("tool", EFFECTS.split())

@@ -6,7 +6,7 @@ import click
 from msgspec import DecodeError, json
 
 
-class JsonArguments(click.ParamType):
+class JsonArguments(click.ParamType[Any]):
     name = "json"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:

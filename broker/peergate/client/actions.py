@@ -6,6 +6,7 @@ import functools
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar, overload
 
 import anyio
@@ -63,10 +64,10 @@ class Gated:
         async def guarded(*positional: P.args, **named: P.kwargs) -> Any:
             bound = signature.bind(*positional, **named)
             bound.apply_defaults()
-            args = _as_json(bound)
-            async with self._agent.act(tool, args, wait_s=self._wait_s):
-                if _as_json(bound) != args:
-                    raise InvalidRequest("the arguments were changed while the action waited, so it was not run")
+            args, cwd = _as_json(bound), Path.cwd()
+            async with self._agent.act(tool, args, cwd=str(cwd), wait_s=self._wait_s):
+                if (_as_json(bound), Path.cwd()) != (args, cwd):
+                    raise InvalidRequest("its arguments or folder changed while the action waited, so it was not run")
                 if inspect.iscoroutinefunction(function):
                     return await function(*positional, **named)
                 result = await anyio.to_thread.run_sync(functools.partial(function, *positional, **named))

@@ -2,11 +2,10 @@
 
 import re
 
-from peergate.wire.ops.policy import Risk, Tool, listed
+from peergate.wire.ops.policy import Risk, Tool
 
 RISKS: dict[str, Risk] = {
     "local": "low",
-    "talk": "low",
     "read_public": "low",
     "read_private": "medium",
     "write": "medium",
@@ -39,7 +38,7 @@ USUAL_ARGUMENTS = {
 MOVE_ARGUMENTS = ("source", "src", "destination", "dest", "dst", "old_path", "new_path")
 """Paths too, for a tool that writes."""
 
-# Claude Code's names are capitalised. The rest are OpenClaw's, Hermes's, and those common in hand-written tools.
+# Claude Code's names are capitalised. The rest are OpenClaw's, Hermes's, and those common in custom tools.
 _NAMES = {
     "local": "TodoWrite TodoRead TaskCreate TaskUpdate TaskList TaskGet ToolSearch AskUserQuestion EnterPlanMode "
     "ExitPlanMode todo clarify update_plan session_status",
@@ -70,8 +69,7 @@ TOOLS: dict[str, Tool] = {name: Tool(classes=kind) for kind, names in _NAMES.ite
 SEARCHES = frozenset({"Glob", "Grep", "LS", "search_files", "list_directory"})
 """Tools that look through the working folder when they are given no path."""
 
-_OWN_TOOL = re.compile(r"(mcp__peergate__|mcp_peergate_|peergate_)(?!.*__.)\w+|peergate__[a-z_]+")
-_TALK, _UNKNOWN = Tool(classes="talk"), Tool(classes="unknown")
+_UNKNOWN = Tool(classes="unknown")
 
 SECRET_FILES = re.compile(
     r"/(\.env(\.[^/]*)?|\.ssh|\.aws|\.gnupg|\.netrc|\.?secrets?|id_(rsa|ed25519)|[^/]*\.(pem|key|creds))(/|$)"
@@ -94,9 +92,9 @@ COMMANDS = {
 
 
 def built_in(tool: str) -> Tool:
-    return TOOLS.get(tool) or (_TALK if _OWN_TOOL.fullmatch(tool) else _UNKNOWN)
+    return TOOLS.get(tool, _UNKNOWN)
 
 
 def is_harmless(tool: str) -> bool:
     """Whether a tool has no effect and reads nothing, whatever its arguments."""
-    return listed(built_in(tool).classes) in (("local",), ("talk",))
+    return built_in(tool).classes == "local"

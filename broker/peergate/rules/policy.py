@@ -215,6 +215,8 @@ def _resource_pattern(word: str) -> str:
 
 
 def _check_sense(rule: Rule, place: str) -> None:
+    if rule.name and rule.name.splitlines() != [rule.name]:
+        raise BadPolicy("a rule's name must be one line", f"{place}.name")
     if rule.effect != "allow":
         for field in ("askers", "verifications", "only"):
             if getattr(rule, field):

@@ -57,7 +57,7 @@ def behind(
     earlier = (
         {row.agent: row for mark in deed.marks for row in table.where("mark", mark).values()} if len(table) else {}
     )
-    if not (earlier or matches.deny or policy.confining):
+    if not (earlier or matches.deny or (policy.confining and policy.gated(deed.classes))):
         return ()
     found = []
     for agent, via in routes().items():

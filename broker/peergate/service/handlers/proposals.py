@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from peergate.service import approval, grants, holds, proposals
 from peergate.service.call import Call
 from peergate.service.capabilities import gates, lacks
+from peergate.service.freezes import ALLOWED_WHILE_FROZEN
 from peergate.service.letters import Letter
 from peergate.service.mail import ON_DELIVERED, arrivals
 from peergate.service.members import Member
@@ -24,6 +25,8 @@ from peergate.wire.ops.policy import listed
 from peergate.wire.ops.proposals import Approved, Propose, Proposed, Source, Verification, Verified
 
 _VERIFIERS = 50
+
+ALLOWED_WHILE_FROZEN.add(ops.WITHDRAW.name)
 
 
 class Request(Struct, frozen=True, kw_only=True):

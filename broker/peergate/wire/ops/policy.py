@@ -28,7 +28,7 @@ class Rule(Section, frozen=True, kw_only=True):
     """A rule applies when every field that it gives matches. One string stands for a list of one."""
 
     effect: Literal["allow", "ask", "deny"]
-    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9 _.-]{0,63}$(?!\n)")] | None = None
+    name: Annotated[str, Meta(min_length=1, max_length=100)] | None = None
     agents: Words | None = None
     classes: Words | None = None
     tools: Words | None = None
