@@ -125,6 +125,13 @@ async def test_a_held_action_repeats_into_one_proposal_and_finds_its_grant(cast)
     assert (await worker.call("action.begin", action=PUBLISH, use_approved=True))["reason"] == "needs_approval"
 
 
+async def test_a_grant_that_was_not_needed_is_not_left_for_a_second_run(cast):
+    lead, worker, operator = cast
+    grant = await granted(lead, operator)
+    assert (await worker.call("action.begin", action=PUBLISH, use_approved=True))["grant"] == grant
+    assert (await operator.call("grant.list"))["grants"] == []
+
+
 async def test_an_unanswered_proposal_expires_and_is_no_denial(team, cast):
     lead, worker, operator = cast
     await team.operator.set_limits(hold_ttl_s=0.05)
@@ -150,6 +157,9 @@ async def test_bad_requests_name_their_cause(team, cast):
         "reason"
     ] == "unknown_executor"
     assert (await operator.call("proposal.approve", proposal="none"))["error"]["code"] == "not_found"
+    assert (await lead.call("action.begin", action=big))["reason"] == "own_work"
+    huge = {"tool": "x", "args": {"text": "x" * 1_100_000}}
+    assert (await lead.call("action.begin", action=huge))["reason"] == "data_too_large"
     await team.operator.set_limits(holds_per_pair=1)
     replies = [await lead.call("proposal.create", claim="c", action=PUBLISH) for _ in range(2)]
     assert [reply["reason"] for reply in replies] == ["needs_approval", "too_many_holds"]

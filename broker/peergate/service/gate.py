@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from peergate.rules import gate
 from peergate.rules.deeds import Deed, has_tool
@@ -43,7 +43,11 @@ def cause_of(call: Call, agent: Member, ids: Sequence[str] | None) -> Cause:
     return Cause(sources=sources, senders=senders, claimed=True, complete=all(found.values()))
 
 
-def too_deep(call: Call, action: Action) -> Decision | None:
+def oversized(call: Call, action: Action) -> Decision | None:
+    # Arguments that are only looked at may be larger than those that a proposal stores.
+    if (size := len(json.encode(action.args))) > 4 * call.limits.data_bytes:
+        what = f"The arguments are {size:,} bytes, which is over four times the limit"
+        return passed("data_too_large", "data_bytes", call.limits, what)
     if deeper_than(action.args, call.limits.data_depth):
         return passed("data_too_deep", "data_depth", call.limits, "The arguments are nested too deeply")
     return None

@@ -131,7 +131,7 @@ def create(
     executor = call.find_agent(request.executor or call.caller.name)
     if executor is None:
         return _refused(call, refuse("unknown_executor", "proposal", f"There is no agent named {request.executor}."))
-    if refusal := gate.too_deep(call, request.action):
+    if refusal := gate.oversized(call, request.action):
         return _refused(call, refusal)
     policy = live_policy(call)
     deed = policy.describe(request.action)

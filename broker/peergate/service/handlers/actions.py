@@ -35,7 +35,7 @@ def _causes(call: Call, request: Begin) -> Iterator[tuple[ColdTable[Any], str]]:
 
 @handles(ops.BEGIN)
 def begin(call: Call, request: Begin) -> Begun:
-    if refusal := gate.too_deep(call, request.action):
+    if refusal := gate.oversized(call, request.action):
         return Begun.of(refusal)
     policy = live_policy(call)
     deed = policy.describe(request.action, request.resolved)
@@ -91,9 +91,12 @@ def _without_grant(call: Call, request: Begin, deed: Deed, matches: Matches) -> 
     )
     decision = rules.decide(policy, facts)
     fields = {"classes": deed.classes, "askers": cause.senders, "denials": tuple(facts.denials)}
-    ready = None if decision.accepted else grants.approved(call, caller, deed.digest, cwd)
+    ready = grants.approved(call, caller, deed.digest, cwd)
     if ready and request.use_approved:
-        return _with_grant(call, request, deed, matches, ready.grant)
+        # The grant is spent even where none was needed, or it would remain to run the action a second time.
+        granted = _with_grant(call, request, deed, matches, ready.grant)
+        if granted.accepted or not decision.accepted:
+            return granted
     if decision.refused:
         return Begun.of(decision, **fields)
     if decision.accepted or decision is rules.ASK_USER:

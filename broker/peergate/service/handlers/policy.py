@@ -54,7 +54,7 @@ def _unknown_agents(call: Call, policy: ReadyPolicy) -> Iterator[str]:
 
 @handles(ops.EXPLAIN_POLICY)
 def explain(call: Call, request: WhatIf) -> Explained:
-    if refusal := gate.too_deep(call, request.action):
+    if refusal := gate.oversized(call, request.action):
         return Explained.of(refusal)
     policy = live_policy(call) if request.policy is None else ReadyPolicy(request.policy)
     agent, deed = call.agent(request.agent), policy.describe(request.action)
