@@ -3,6 +3,7 @@ import signal
 
 import anyio
 
+import peergate.blocking
 from peergate.wire.ops.freezes import FREEZE, SetFreeze
 from support.team import eventually
 
@@ -67,6 +68,19 @@ async def test_the_sdk_counts_a_ring_that_never_names_what_it_answers(team):
         tasks.cancel_scope.cancel()
     assert held.reason == "loop_depth"
     assert len(await team.audit(op="message.send", outcome="accepted")) == 30
+
+
+async def test_the_blocking_form_counts_too(team):
+    bob, creds = await team.agent("bob"), await team.add("ada")
+    await bob.send("ada", "Thanks.", in_reply_to="earlier")
+
+    def script():
+        with peergate.blocking.connect(creds, url=team.broker.url, project=None) as ada:
+            for _ in ada.inbox():
+                return ada.send("bob", "Thank you.")
+
+    await anyio.to_thread.run_sync(script)
+    assert [message.depth for message in await bob.unread()] == [2]
 
 
 async def test_a_retry_from_outside_the_inbox_loop_is_still_a_retry(team):

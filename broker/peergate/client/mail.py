@@ -1,5 +1,6 @@
 """Sending and receiving."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -72,6 +73,7 @@ class Mail(Client):
         self._taken: dict[int, None] = {}
         """Messages that `inbox` must skip: superseded ones, and the replies that `ask` has claimed."""
         self._passed = 0
+        self._in_hand: tuple[Message, asyncio.Task[Any] | None] | None = None
         self._notice_subject = subjects.inbox(self.tenant, self.name, subjects.NOTICE).encode()
         connection.on_mail.append(self._arrived)
 
@@ -133,6 +135,7 @@ class Mail(Client):
             message = Message(envelope, self)
             self._working(True)
             _handling.set(message)
+            self._in_hand = (message, asyncio.current_task())
             if tracer:
                 from peergate.client import spans
 
@@ -141,6 +144,7 @@ class Mail(Client):
             else:
                 yield message
             _handling.set(None)
+            self._in_hand = None
             if ack:
                 self._acks.add(message.seq)
 
@@ -205,7 +209,11 @@ class Mail(Client):
 
     def _cause(self) -> str | None:
         message = _handling.get()
-        return message.id if message and message._mail is self else None
+        if message and message._mail is self:
+            return message.id
+        # A task that took a message and ended fetched it for another, as the blocking form and `wait_for` do.
+        message, taker = self._in_hand or (None, None)
+        return message.id if message and taker and taker.done() else None
 
     def _working(self, busy: bool) -> None:
         """Called as an `inbox` loop begins to wait, and as it takes a message."""

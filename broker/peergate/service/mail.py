@@ -10,7 +10,6 @@ from peergate.rules.limits import check_size, is_limit, passed, spend_token
 from peergate.rules.loops import too_deep
 from peergate.service import conversations, holds, withdrawals
 from peergate.service.arrivals import RECEIVED as RECEIVED
-from peergate.service.arrivals import Arrival as Arrival
 from peergate.service.arrivals import arrivals as arrivals
 from peergate.service.arrivals import received_key as received_key
 from peergate.service.call import Call
@@ -233,7 +232,7 @@ def _release(call: Call, held: Hold, letter: Letter) -> Decision:
             )
             return released
         verdict = delivered
-    # A limit or a freeze will pass, so the message goes on waiting.
+    # A limit or a topic's freeze will pass, so the message goes on waiting.
     if is_limit(verdict) or verdict.reason == "frozen":
         return holds.stays_held(verdict)
     return verdict
