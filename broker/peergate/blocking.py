@@ -7,6 +7,7 @@ The connection lives in a thread of its own, so leases are renewed and mail is b
 """
 
 import asyncio
+import dataclasses
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -20,6 +21,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from peergate.client import session
 from peergate.client.actions import Gated
+from peergate.client.asking import Answer
 
 if TYPE_CHECKING:
     from peergate.wire.envelope import Envelope, Notice
@@ -139,6 +141,8 @@ def _blocking(portal: BlockingPortal, value: Any) -> Any:
         return _iterate(portal, value)
     if isinstance(value, Gated):
         return partial(_decorate, portal, value)
+    if isinstance(value, Answer):
+        return dataclasses.replace(value, reply=_blocking(portal, value.reply))
     if isinstance(value, list):
         return [_blocking(portal, item) for item in value]
     return _Proxy(portal, value) if _has_async_methods(cast(type, type(value))) else value
