@@ -3,9 +3,11 @@ from decimal import Decimal
 from fractions import Fraction
 
 import anyio
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import peergate
 from peergate.rules import budget
 from peergate.wire.ops.identity import UPDATE_AGENT, UpdateAgent
 from support.children import child_of
@@ -54,6 +56,14 @@ async def test_a_bad_amount_changes_nothing_and_a_retry_spends_once(team):
         assert answer["outcome"] == "accepted"
     assert answer["remaining"] == 0
     assert (await ada.call("delegation.spend", amount=5e-324))["outcome"] == "refused"
+
+
+@pytest.mark.parametrize("number", [float("nan"), float("inf")])
+async def test_a_number_that_json_lacks_is_never_sent_as_no_limit(team, number):
+    ada = await team.agent("ada")
+    for attempt in (ada.delegate("x", budget=number), ada.spend(number), ada.remember("x", retention_s=number)):
+        with pytest.raises(peergate.InvalidRequest, match="finite"):
+            await attempt
 
 
 async def test_what_was_given_and_spent_survives_a_crash(own_team):

@@ -145,3 +145,5 @@ async def test_a_bundle_holds_only_what_the_child_is_eligible_for_now(team):
     assert [each.text for each in await (await child_of(team, ada)).recall("note")] == ["note kept back"]
     with pytest.raises(peergate.Forbidden):
         await ada.bundle()
+    await team.operator.set_limits(text_bytes=10)
+    assert (await ada.delegate("short", memory=[handed.memory])).rule == "limits.text_bytes"

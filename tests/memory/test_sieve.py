@@ -58,3 +58,13 @@ def test_the_index_and_the_rule_admit_exactly_the_eligible_records(rows, chain, 
 def test_the_search_library_is_not_loaded_until_it_is_needed():
     check = "import sys, peergate.service.dispatcher; print('tantivy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "False\n"
+
+
+@given(st.text(), st.text())
+def test_any_text_can_be_indexed_and_searched_for(text, query):
+    index, everything = TextIndex(), sieve([], {}, NOW)
+    record = Record(
+        number=1, memory="1", text=f"{text} anchor", author="n", owners=("n",), source="s", lineage=(), saved_at=NOW
+    )
+    index.update([], [entry(record)])
+    assert index.search(f"{query} anchor", everything, 10, 0) == [1]

@@ -106,7 +106,9 @@ async def test_working_needs_evidence_that_the_broker_can_check_and_then_expires
         await ada.promote(saved.memory, "working")
     run, others = (await ada.begin("run_tests")).run, (await bob.begin("run_tests")).run
     await bob.finish(others)
-    for evidence in ("trust me", "run:nothing", f"run:{run}", f"run:{others}"):
+    idle = (await ada.begin("TodoWrite")).run
+    await ada.finish(idle)
+    for evidence in ("trust me", "run:nothing", f"run:{idle}", f"run:{run}", f"run:{others}"):
         assert (await ada.promote(saved.memory, "working", evidence=evidence)).held
     await ada.finish(run)
 

@@ -25,6 +25,8 @@ def recollection(record: Record, tenant: str, now: datetime) -> Recollection:
     promotion = record.promotion if tier is not Tier.CANDIDATE else None
     text, neutralised = neutralise(record.text)
     source, evidence = neutralise(record.source).text, _inert(promotion.evidence if promotion else ())
+    lineage = _inert(record.lineage)
+    further = [each for each in lineage if each != source and not each.startswith(("memory:", "delegation:"))]
     edited = f", edited by {record.edited_by}" if record.edited_by else ""
     heading = (
         f"Recalled memory {record.memory} ({record.kind}), saved by {record.author} on {record.saved_at:%Y-%m-%d}"
@@ -35,7 +37,7 @@ def recollection(record: Record, tenant: str, now: datetime) -> Recollection:
         tier=tier,
         kind=record.kind,
         text=text,
-        prompt=_framed(heading, text, [("Its source", [source]), ("Its evidence", evidence)]),
+        prompt=_framed(heading, text, [("Its sources", [source, *further]), ("Its evidence", evidence)]),
         tenant=tenant,
         author=record.author,
         source=source,
@@ -44,7 +46,7 @@ def recollection(record: Record, tenant: str, now: datetime) -> Recollection:
         purpose=record.purpose and neutralise(record.purpose).text,
         audience=None if record.readers is None else tuple(sorted(record.readers.values())),
         expires_at=record.expires_at,
-        lineage=_inert(record.lineage),
+        lineage=lineage,
         evidence=evidence,
         working_until=promotion.until if promotion else None,
         promoted_by=promotion.by if promotion else None,

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from peergate.rules import budget, recall
 from peergate.rules.deeds import has_tool
-from peergate.rules.delegation import Delegation, Patterns, covers_object, intersect, listed
+from peergate.rules.delegation import Covers, Delegation, Patterns, covers_object, intersect, listed
 from peergate.rules.inert import neutralise
 from peergate.rules.limits import check_size, passed
+from peergate.rules.memory import Record
 from peergate.rules.resources import pattern
 from peergate.service import delegations, membership, memories, rights, runs
 from peergate.service.call import Call
@@ -34,7 +35,12 @@ def delegate(call: Call, request: ops.Delegate) -> Delegated:
     if refusal := _too_many(call, links) or _too_large(call, task.instructions, task.data):
         return Delegated.of(refusal)
 
-    row = _narrowed(call, request, links)
+    handed = list(memories.eligible(call, parent, request.memory or ()).values())
+    if (size := sum(len(record.text.encode()) for record in handed)) > call.limits.text_bytes:
+        what = f"The records to hand over come to {size:,} bytes"
+        return Delegated.of(passed("text_too_large", "text_bytes", call.limits, what))
+
+    row = _narrowed(call, request, links, handed)
     child = membership.admit(
         call,
         row.name,
@@ -93,14 +99,13 @@ def _too_large(call: Call, text: str, data: Any) -> Decision | None:
     return check_size(len(text.encode()), data, 0 if data is None else len(json.encode(data)), call.limits)
 
 
-def _narrowed(call: Call, request: ops.Delegate, links: list[Link]) -> Delegation:
+def _narrowed(call: Call, request: ops.Delegate, links: list[Link], handed: list[Record]) -> Delegation:
     """The request, less whatever the parent does not have now."""
     parent, root, above = call.caller, links[-1].member, links[0].given
     for text in request.objects or ():
         pattern(text)
-    handed = memories.eligible(call, parent, request.memory or ())
     purpose = memories.confined_to(links) or request.purpose
-    memory = (record.memory for record in handed.values() if purpose is None or record.purpose in (None, purpose))
+    memory = (record.memory for record in handed if purpose is None or record.purpose in (None, purpose))
     deadline = call.now + timedelta(seconds=min(request.ttl_s, call.limits.delegation_ttl_s))
     id = secrets.token_hex(8)
     return Delegation(
@@ -126,7 +131,7 @@ def _narrowed(call: Call, request: ops.Delegate, links: list[Link]) -> Delegatio
 
 
 def _withheld(request: ops.Delegate, row: Delegation) -> dict[str, tuple[str, ...]]:
-    def lacking(asked: Patterns, given: Patterns, covers: Any) -> tuple[str, ...]:
+    def lacking(asked: Patterns, given: Patterns, covers: Covers) -> tuple[str, ...]:
         return tuple(each for each in dict.fromkeys(asked or ()) if not covers(given or (), each))
 
     withheld = {

@@ -20,6 +20,8 @@ from peergate.wire.ops.actions import Action, RunState
 from peergate.wire.ops.memory import PROMOTE_MEMORY, PromoteMemory, Saved, Tier
 from peergate.wire.ops.proposals import Proposal, Propose
 
+# Keeping a to-do list, talking, or promoting another record finds nothing out.
+_SHOWS_NOTHING = frozenset({"local", "talk", "memory"})
 _EDITED = refuse("edited", "memory.version", "The record has been edited since.")
 _WAITING = hold("needs_approval", "proposal", "This promotion already waits for approval.")
 
@@ -81,7 +83,7 @@ def _action(record: Record, tier: Tier, evidence: Sequence[str]) -> Action:
 def _is_own_success(call: Call, evidence: str) -> bool:
     """Whether this names an action that the gate saw succeed in the caller's tree."""
     run = runs.find(call, evidence.removeprefix("run:")) if evidence.startswith("run:") else None
-    if run is None or run.state is not RunState.SUCCEEDED or run.tool == PROMOTE_MEMORY.name:
+    if run is None or run.state is not RunState.SUCCEEDED or _SHOWS_NOTHING.issuperset(run.classes):
         return False
     root = delegations.chain(call, call.caller)[-1].member.uid
     return run.uid == root or any(

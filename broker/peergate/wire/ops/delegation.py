@@ -10,7 +10,15 @@ from peergate.wire.decision import Decision
 from peergate.wire.names import Name, normalise, parse_address, parse_name
 from peergate.wire.operation import Change, Operation, Query, Reply, Role
 from peergate.wire.ops.identity import Budget, Tools
-from peergate.wire.ops.memory import MemoryId, Recollection, Source, parse_purpose, parse_sources, parse_text
+from peergate.wire.ops.memory import (
+    MemoryId,
+    Recollection,
+    Source,
+    parse_finite,
+    parse_purpose,
+    parse_sources,
+    parse_text,
+)
 
 DelegationId = Annotated[str, Meta(min_length=1, max_length=64, description="A delegation's id, or its child's name.")]
 Sources = Annotated[tuple[Source, ...], Meta(max_length=100, description="Ids of sources, apart from the prose.")]
@@ -66,6 +74,8 @@ class Delegate(Change, frozen=True, kw_only=True):
         normalise(self, "task", lambda task: Task(instructions=task) if isinstance(task, str) else task)
         normalise(self, "peers", lambda peers: tuple(dict.fromkeys(map(parse_address, peers))))
         normalise(self, "purpose", parse_purpose)
+        normalise(self, "budget", parse_finite)
+        normalise(self, "ttl_s", parse_finite)
 
 
 class Delegated(Decision, frozen=True, kw_only=True):
@@ -86,6 +96,10 @@ class Delegated(Decision, frozen=True, kw_only=True):
 
 class Spend(Change, frozen=True, kw_only=True):
     amount: Annotated[float, Meta(description="Zero or more, in the unit of the budget.")]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        normalise(self, "amount", parse_finite)
 
 
 class Spent(Decision, frozen=True, kw_only=True):

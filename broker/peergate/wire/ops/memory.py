@@ -1,5 +1,6 @@
 """Memory, and how far each record is trusted."""
 
+import math
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
@@ -73,6 +74,13 @@ def _parse_references(references: tuple[str, ...]) -> tuple[str, ...]:
     return references
 
 
+def parse_finite(number: float) -> float:
+    """JSON has no NaN or infinity. They would be sent as `null`, which means no limit."""
+    if not math.isfinite(number):
+        raise InvalidRequest(f"{number} is not a finite number")
+    return number
+
+
 def parse_text(text: str) -> str:
     if not text.strip():
         raise InvalidRequest("it is empty")
@@ -106,6 +114,7 @@ class SaveMemory(Change, frozen=True, kw_only=True):
         normalise(self, "text", parse_text)
         normalise(self, "purpose", parse_purpose)
         normalise(self, "audience", _parse_names)
+        normalise(self, "retention_s", parse_finite)
         normalise(self, "message", parse_id)
         normalise(self, "references", _parse_references)
 
