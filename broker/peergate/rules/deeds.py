@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
-from itertools import islice
 from typing import Any
 
 from msgspec import Struct, json
@@ -13,8 +12,11 @@ from peergate.rules.resources import Kind, Resource, glob, is_public, paths, pat
 from peergate.wire.ops.actions import Action
 from peergate.wire.ops.policy import Tool, listed
 
+# Matching holds up the whole tenant, so what one action can ask of it is bounded. Work is counted in path segments.
 _MOST, _MOST_HINTS = 200, 4000
-_PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
+_WORK = 20_000
+_TEXT_LENGTH = 64 * 1024
+_PLAIN_NAME = re.compile(r"\w[\w.:/@-]{0,199}", re.ASCII)
 _PATCHED = re.compile(r"^[ \t]*\*\*\* ?(?:(?:Add|Update|Delete|Move) File|Move to): ?(.*)$", re.MULTILINE)
 _WORD = re.compile(r"""[^\s;&|<>()`='"]+""")
 _STEP = re.compile(r"[^;&|()`\n]+")
@@ -29,6 +31,9 @@ class Deed(Struct, frozen=True, kw_only=True):
     resources: tuple[Resource, ...]
     hints: tuple[Resource, ...] = ()
     """The steps of a shell command and the files that it seems to name. These can deny, and never allow."""
+
+    hinted: str = ""
+    """The hints' folded texts in one, to rule a pattern out quickly."""
 
     @property
     def label(self) -> str:
@@ -74,10 +79,17 @@ def describe(action: Action, tool: Tool, resolved: Sequence[str] = ()) -> Deed:
                 kinds += [kind for kind, form in built_in.WRITTEN_FILES.items() if form.search(each.folded)]
         elif each.kind is Kind.COMMAND:
             kinds += [kind for kind, form in built_in.COMMANDS.items() if form.search(each.folded)]
+        elif "shell" in kinds and each.kind is Kind.UNKNOWN:
+            kinds += built_in.COMMANDS
     if isinstance(action.args, dict) and (action.args.get("run_in_background") or action.args.get("background")):
         kinds.append("schedule")
     return Deed(
-        tool=action.tool, digest=digest(action), classes=tuple(dict.fromkeys(kinds)), resources=found, hints=hints
+        tool=action.tool,
+        digest=digest(action),
+        classes=tuple(dict.fromkeys(kinds)),
+        resources=found,
+        hints=hints,
+        hinted="\n".join([each.folded for each in hints]),
     )
 
 
@@ -94,10 +106,12 @@ def has_tool(tools: Sequence[str] | None, tool: str) -> bool:
 
 def _bounded(found: Iterable[Resource], most: int = _MOST) -> tuple[Resource, ...]:
     distinct: dict[Resource, None] = {}
-    for count, each in enumerate(found):
+    work = 0
+    for each in found:
+        work += 1 + each.text.count("/") + len(each.text) // 64
+        if work > _WORK or (len(distinct) == most and each not in distinct):
+            return (*distinct, unknown("the action names too many resources"))
         distinct[each] = None
-        if len(distinct) > most or count > 5 * most:
-            return (*islice(distinct, most), unknown(f"the action names more than {most:,} resources"))
     return tuple(distinct)
 
 
@@ -130,7 +144,9 @@ def _resources(action: Action, tool: Tool, writes: bool) -> Iterator[Resource]:
 
 
 def _read(kind: str, value: object, cwd: str | None) -> Iterator[Resource]:
-    if kind == "names" and isinstance(value, str | int):
+    if isinstance(value, str) and len(value) > _TEXT_LENGTH:
+        yield unknown(f"a command or name is over {_TEXT_LENGTH:,} characters")
+    elif kind == "names" and isinstance(value, str | int):
         yield resource(Kind.NAME, str(value).strip())
     elif not isinstance(value, str):
         yield unknown("an argument that should name a resource is not text")
@@ -146,8 +162,7 @@ def _hints(command: str, cwd: str | None) -> Iterator[Resource]:
     for step in _STEP.finditer(command):
         if words := step[0].split():
             yield resource(Kind.COMMAND, " ".join(words))
-    for match in _WORD.finditer(command):
-        word = match[0]
+    for word in dict.fromkeys(_WORD.findall(command)):
         if "://" in word:
             yield from (found for found in urls(word) if found.kind is not Kind.UNKNOWN)
         elif ("/" in word or "." in word) and word.strip("./"):

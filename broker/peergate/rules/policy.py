@@ -89,7 +89,11 @@ class ReadyRule:
             return True
         doubt: bool | Doubt = False
         named = len(deed.resources)
-        for number, found in enumerate(deed.resources + deed.hints if self.resources else deed.resources):
+        # If the hints were cut short, the last of them says so.
+        hints = (
+            deed.hints if deed.hints and any(each.needle in deed.hinted for each in self.resources) else deed.hints[-1:]
+        )
+        for number, found in enumerate(deed.resources + hints if self.resources else deed.resources):
             if found.kind is Kind.UNKNOWN:
                 doubt = Doubt(found.text)
                 continue

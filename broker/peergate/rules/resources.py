@@ -122,6 +122,8 @@ class Pattern:
         folded = self.text.casefold()
         self._stem = "" if self.kind is Kind.NAME else _WILD.split(self.text)[0].rstrip("/")
         self._folded_stem = self._stem.casefold()
+        self.needle = max(re.split(r"[*?/]", folded), key=len)
+        """Whatever the pattern matches contains this, once its case is folded."""
         self._whole, self._folded_whole = glob(self.text), glob(folded)
         self._segments = _segments(self.text)
         # A deny for `.env` or `/secrets` means that name in any folder, and whatever lies beneath it.
@@ -130,7 +132,7 @@ class Pattern:
     def covers(self, found: Resource) -> bool:
         if found.kind is Kind.COMMAND:
             return self.kind is not Kind.URL and self._covers_command(found.text)
-        if found.kind is not self.kind or not found.text.startswith(self._stem):
+        if not found.text.startswith(self._stem) or found.kind is not self.kind or self.needle not in found.folded:
             return False
         return bool(self._whole(found.text)) if self.kind is Kind.NAME else _fits(self._segments, found.text.split("/"))
 
@@ -140,6 +142,8 @@ class Pattern:
         if not text.startswith(stem):
             above = from_above and stem.startswith(text) and found.kind is Kind.PATH
             return above and stem.startswith(text.rstrip("/") + "/")
+        if self.needle not in text:
+            return False
         if found.kind in (Kind.PATH, Kind.URL):
             return _fits(self._folded_segments, text.split("/"))
         return found.kind is not Kind.UNKNOWN and bool(self._folded_whole(text))
