@@ -3,7 +3,8 @@
     ./dev bench scopes [--rounds 5] [--seconds 1] [--callers 64]
 
 Each caller has a scope, or a lock, of its own. The paths take turns within each round, and medians are reported.
-The scopes are threads of a channel with an enforced policy, and the audit and fsync stay on.
+The scopes are threads of a channel with an enforced policy, and the audit and fsync stay on. Keys that rise, as Slack's
+timestamps do, save a read from Redis, so random ones are measured too.
 """
 
 import argparse
@@ -12,6 +13,8 @@ import itertools
 import statistics
 import tempfile
 import time
+import uuid
+from functools import partial
 from pathlib import Path
 
 import uvloop
@@ -28,7 +31,6 @@ async def paths(agent, redis, callers):
     """Each path is one whole cycle for a numbered caller."""
     locks = [redis.lock(f"bench:lock:{caller}", timeout=30) for caller in range(callers)]
     fences = [(await agent.claim(f"slack:C1/thread/{caller}", ttl_s=3600)).fence for caller in range(callers)]
-    keys = itertools.count()
 
     async def lock(caller):
         assert await locks[caller].acquire(blocking=False)
@@ -38,11 +40,16 @@ async def paths(agent, redis, callers):
         scope = f"slack:C2/thread/{caller}"
         assert (await agent.release_scope(scope, (await agent.claim(scope)).fence)).accepted
 
-    async def reserve(caller):
-        reserved = await agent.reserve(f"slack:C1/thread/{caller}", fences[caller], f"event-{next(keys)}")
+    async def reserve(key, caller):
+        reserved = await agent.reserve(f"slack:C1/thread/{caller}", fences[caller], key())
         assert (await agent.complete(reserved.reservation)).accepted
 
-    return {BASELINE: lock, "claim, release": claim, "reserve, complete": reserve}
+    return {
+        BASELINE: lock,
+        "claim, release": claim,
+        "reserve, complete: timestamps": partial(reserve, lambda: str(time.time_ns())),
+        "reserve, complete: UUIDs": partial(reserve, lambda: str(uuid.uuid4())),
+    }
 
 
 async def idle_ms(cycle):
@@ -84,9 +91,9 @@ async def compare(broker, options):
             samples[name].append((await idle_ms(cycle), await cycles_a_second(cycle, options.callers, options.seconds)))
     results = {name: list(map(statistics.median, zip(*rounds, strict=True))) for name, rounds in samples.items()}
     base_ms, base_rate = results[BASELINE]
-    print(f"{'':20}{'idle p50 ms':>12}{'ratio':>8}{f'cycles/s, {options.callers} callers':>24}{'ratio':>8}")
+    print(f"{'':32}{'idle p50 ms':>12}{'ratio':>8}{f'cycles/s, {options.callers} callers':>24}{'ratio':>8}")
     for name, (ms, rate) in results.items():
-        print(f"{name:20}{ms:12.2f}{ms / base_ms:7.2f}x{rate:24,.0f}{rate / base_rate:7.2f}x")
+        print(f"{name:32}{ms:12.2f}{ms / base_ms:7.2f}x{rate:24,.0f}{rate / base_rate:7.2f}x")
     print("Targets: at most 2x when idle, and at least 1x under load.")
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import random
 
 import pytest
 
@@ -33,6 +34,23 @@ async def test_a_key_is_granted_once_and_only_a_retry_is_recognised(ada, fence):
     assert first.accepted and await ada.reserve(THREAD, fence, "k", id="r1") == first
     raced = await asyncio.gather(*(ada.reserve(THREAD, fence, key) for key in ["k", "other"] * 20))
     assert sum(each.accepted for each in raced) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_keys_agree_with_a_plain_model_of_them(ada, fence, seed):
+    chance, taken, unfinished = random.Random(seed), set(), []
+    for step in range(300):
+        if unfinished and chance.random() < 0.4:
+            reservation, use = unfinished.pop(chance.randrange(len(unfinished)))
+            await ada.complete(reservation, result := chance.choice(["sent", "failed"]))
+            taken -= {use} if result == "failed" else set()
+            continue
+        path, key = "".join(chance.choices("ab", k=chance.choice([1, 2, 3, 3, 4, 4, 4]))), f"k{step // 30}"
+        reserved = await ada.reserve(f"slack:{'/'.join(path)}", fence, key)
+        assert reserved.refused == any(k == key and (p.startswith(path) or path.startswith(p)) for p, k in taken)
+        if reserved.accepted:
+            taken.add((path, key))
+            unfinished.append((reserved.reservation, (path, key)))
 
 
 @pytest.mark.parametrize("completed", [False, True])

@@ -68,13 +68,13 @@ _LEASES_INSIDE = Slot(lambda state: Inside(state[LEASES]))
 _WAITERS_INSIDE = Slot(lambda state: Inside(state[WAITERS]))
 
 
-def _reach(call: Call, scope: str) -> Iterator[str]:
+def _reach(call: Call, scope: str) -> tuple[str, ...]:
     """The scopes whose lease would cover this one. A scope with a policy of its own is apart from those around it."""
-    policies = call[POLICIES]
-    for name in lineage(scope):
-        yield name
-        if name in policies:
-            return
+    policy, names = call[POLICIES].get, lineage(scope)
+    for depth, name in enumerate(names, 1):
+        if policy(name):
+            return names[:depth]
+    return names
 
 
 def covering(call: Call, scope: str) -> list[Lease]:

@@ -6,6 +6,7 @@ A key is taken in its scope and in every scope around or inside it, and is free 
 import secrets
 from collections import Counter
 from datetime import timedelta
+from functools import lru_cache
 from hashlib import sha256
 
 from msgspec import Struct
@@ -17,7 +18,7 @@ from peergate.service.membership import ON_REMOVED
 from peergate.service.notices import notify
 from peergate.service.registry import when_due
 from peergate.service.scope_policies import spellings
-from peergate.store.cold import ColdTable
+from peergate.store.ids import IdTable
 from peergate.store.state import Slot, State
 from peergate.store.tables import Table
 from peergate.wire.ops.reservations import Reservation, ReservationState
@@ -26,9 +27,11 @@ from peergate.wire.scope_names import lineage, nested
 
 class Taken(Struct, frozen=True, array_like=True):
     agent: str
+    scope: str
     state: ReservationState = ReservationState.SENT
 
 
+@lru_cache(maxsize=4096)
 def _places(scope: str) -> tuple[str, ...]:
     """A class of surface is left out: two channels share no keys."""
     names = lineage(scope)
@@ -44,7 +47,8 @@ OPEN = Table(
     },
     due=lambda row: row.due_at if row.state is ReservationState.RESERVED else None,
 )
-SENT = ColdTable("sent", Taken)
+SENT = IdTable("sent", Taken)
+"""Most services number their events upwards, and such a key is known to be new without a trip to Redis."""
 
 
 class Uncertain(Counter[str]):
@@ -68,9 +72,10 @@ def _count_uncertain(state: State) -> Uncertain:
 UNCERTAIN = Slot(_count_uncertain)
 
 
-def sent_keys(scope: str, key: str) -> list[str]:
-    """The rows that would show the key as sent: `=` in this scope or one around it, `<` in one inside it."""
-    return [f"< {scope} {key}", *(f"= {place} {key}" for place in _places(scope))]
+def sent_keys(scope: str, key: str) -> tuple[str, str]:
+    """A key's first use in a channel is one row, `1`. A second, `+`, says that it was used in further scopes there."""
+    channel = _places(scope)[-1]
+    return f"1 {channel} {key}", f"+ {channel} {key}"
 
 
 def digest(text: str) -> str:
@@ -78,18 +83,26 @@ def digest(text: str) -> str:
 
 
 def taken(call: Call, scope: str, key: str) -> Taken | None:
-    sent, names = call[SENT], []
+    sent = call[SENT]
     # A key may have been taken under another name, before that became an alias.
     for name in spellings(call, scope):
         for row in call[OPEN].where("key", (_places(name)[-1], key)).values():
             if nested(name, row.scope):
-                return Taken(row.agent, row.state)
-        names += sent_keys(name, key)
-    sent.require(names)
-    return next(filter(None, map(sent.get, names)), None)
+                return Taken(row.agent, row.scope, row.state)
+        first, further = map(sent.get, sent_keys(name, key))
+        if first and nested(name, first.scope):
+            return first
+        if further:
+            # Each further use is marked `=` in its own scope, and `<` in those around it.
+            marks = [f"< {name} {key}", *(f"= {place} {key}" for place in _places(name))]
+            sent.require(marks)
+            if found := next(filter(None, map(sent.get, marks)), None):
+                return found
+    return None
 
 
 def open_one(call: Call, scope: str, key: str, fence: int | None, ttl_ms: int) -> Reservation:
+    elsewhere = call[OPEN].where("key", (_places(scope)[-1], key)) or any(map(call[SENT].get, sent_keys(scope, key)))
     row = Reservation(
         reservation=secrets.token_hex(12),
         scope=scope,
@@ -97,6 +110,7 @@ def open_one(call: Call, scope: str, key: str, fence: int | None, ttl_ms: int) -
         agent=call.caller.name,
         root=call.caller.root,
         fence=fence,
+        shared=bool(elsewhere),
         state=ReservationState.RESERVED,
         reserved_at=call.now,
         due_at=call.now + timedelta(milliseconds=ttl_ms),
@@ -108,9 +122,10 @@ def open_one(call: Call, scope: str, key: str, fence: int | None, ttl_ms: int) -
 def move(call: Call, row: Reservation, state: ReservationState) -> None:
     call[OPEN].put(row.reservation, replace(row, state=state) if state is ReservationState.UNCERTAIN else None)
     if state is ReservationState.SENT:
-        for place in _places(row.scope):
-            mark = "=" if place == row.scope else "<"
-            call[SENT].put(f"{mark} {place} {row.key}", Taken(row.agent), ttl_s=call.limits.key_ttl_s)
+        first, further = sent_keys(row.scope, row.key)
+        marks = (f"{'=' if place == row.scope else '<'} {place} {row.key}" for place in _places(row.scope))
+        for name in (further, *marks) if row.shared else (first,):
+            call[SENT].put(name, Taken(row.agent, row.scope), ttl_s=call.limits.key_ttl_s)
 
 
 @when_due(OPEN)

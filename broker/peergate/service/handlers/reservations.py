@@ -24,6 +24,11 @@ from peergate.wire.scope_names import lineage
 _RESERVED = accept("reserved", "scope.key", "Send it, then complete the reservation.")
 _UNPROTECTED = accept("unprotected", "scope.policy", "No enforced policy and no lease covers this scope.")
 _UNKNOWN = refuse("unknown_reservation", "scope.key", "That reservation was already settled, or was never yours.")
+_CONCLUDED = {
+    ReservationState.SENT: accept("sent", "scope.key", "The key stays taken."),
+    ReservationState.FAILED: accept("failed", "scope.key", "The key is free again."),
+    ReservationState.UNCERTAIN: accept("uncertain", "scope.key", "The key stays taken until it is settled."),
+}
 
 
 def _sent_keys(call: Call, request: ops.Reserve | ops.Guard) -> Iterator[tuple[ColdTable[Any], str]]:
@@ -154,8 +159,11 @@ def _answer(
     call.audit(decision, ref=judged.scope, digest=key and reservations.digest(key), facts=known or None)
     if judged.leases:
         fields.setdefault("holder", judged.leases[0].holder)
-    return SendDecision.of(
-        decision,
+    return SendDecision(
+        outcome=decision.outcome,
+        reason=decision.reason,
+        rule=decision.rule,
+        detail=decision.detail,
         scope=judged.scope,
         protected=judged.protected,
         owner=judged.policy.owner if judged.policy else None,
@@ -195,8 +203,7 @@ def _conclude(call: Call, row: Reservation | None, request: ops.Complete) -> Sen
     state = ReservationState(request.result)
     if state in rules.TRANSITIONS[row.state]:
         reservations.move(call, row, state)
-    detail = "The key is free again." if state is ReservationState.FAILED else "The key stays taken."
-    decision = accept(state.value, "scope.key", detail)
+    decision = _CONCLUDED[state]
     call.audit(decision, ref=row.scope, sender=row.agent, facts={"reservation": row.reservation})
     return SendDecision.of(decision, scope=row.scope, state=state)
 

@@ -18,6 +18,7 @@ from peergate.wire.decision import Decision, accept, refuse
 from peergate.wire.ops import scopes as ops
 from peergate.wire.ops.scope_policies import ScopePolicy
 from peergate.wire.ops.scopes import Lease, LeaseDecision
+from peergate.wire.scope_names import lineage
 
 _CLAIMED = accept("claimed", "scope.lease", "You have the lease.")
 _RENEWED = accept("renewed", "scope.lease", "The lease is extended.")
@@ -31,8 +32,13 @@ def claim(call: Call, request: ops.Claim) -> LeaseDecision:
     if refusal := stopped(call, caller, scope, policy):
         return _answer(call, refusal, scope, policy)
     # The holder's own name is no exception: a second process of the same agent is a second writer.
-    own = [lease for lease in leases.covering(call, scope) if _yields(call, lease, scope, request)]
-    rival = next((lease for lease in leases.overlapping(call, scope) if not _yields(call, lease, scope, request)), None)
+    own, rival = [], None
+    for lease in leases.overlapping(call, scope):
+        if not _yields(call, lease, scope, request):
+            rival = lease
+            break
+        if lease.scope in lineage(scope):
+            own.append(lease)
     would_block = None
     if policy and not _may_hold(call, policy, caller, handed=bool(own)):
         if rules.enforced(policy):
@@ -165,7 +171,7 @@ def _offer(call: Call, scope: str, heir: Member, ttl_ms: int) -> Lease:
 
 
 def _may_hold(call: Call, policy: ScopePolicy, agent: Member, *, handed: bool) -> bool:
-    return rules.may_hold(policy, agent.name, list(ancestry(call, agent))[1:], handed=handed)
+    return rules.may_hold(policy, agent.name, list(ancestry(call, agent))[1:] if agent.parent else (), handed=handed)
 
 
 def _own(call: Call, scope: str, fence: int) -> Lease | None:

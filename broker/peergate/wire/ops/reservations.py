@@ -92,6 +92,8 @@ class Complete(Change, frozen=True, kw_only=True):
 
 
 class Reservation(Reply, frozen=True, kw_only=True):
+    """`shared`: the key is also in use in a scope beside this one, such as another thread of the channel."""
+
     reservation: str
     scope: str
     key: str
@@ -101,6 +103,7 @@ class Reservation(Reply, frozen=True, kw_only=True):
     due_at: datetime
     fence: int | None = None
     root: str | None = None
+    shared: bool = False
 
 
 class ListReservations(Query, frozen=True, kw_only=True):
