@@ -38,6 +38,8 @@ async def test_with_the_broker_gone_nothing_is_sent_and_with_its_data_gone_fence
                     pytest.fail("sent with no broker")
     [data] = {path.parent for path in own_broker.home.rglob("appendonlydir")}
     shutil.rmtree(data / "appendonlydir")
+    # With its checkpoints, the broker would notice the loss and refuse to start.
+    shutil.rmtree(own_broker.home / "audit", ignore_errors=True)
     own_broker.start()
     async with await new_agent() as ada:
         assert (await ada.claim(CHANNEL)).fence > scope.fence

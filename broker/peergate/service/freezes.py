@@ -17,7 +17,8 @@ FREEZES = Table("freezes", Freeze, indexes={"kind": lambda freeze: freeze.kind})
 ALLOWED_WHILE_FROZEN = {
     # Acknowledging, reporting an outcome, and giving something up.
     *("inbox.ack", "agent.report", "adapter.attest", "inbound.set", "switches.set", "topic.leave"),
-    *("scope.complete", "scope.release", "scope.leave", "action.finish", "delegation.cancel"),
+    *("scope.complete", "scope.release", "scope.leave", "action.finish", "proposal.withdraw"),
+    *("delegation.finish", "delegation.cancel"),
     # These refuse a frozen caller themselves, with their own reply's fields.
     *("message.send", "scope.claim", "scope.renew", "scope.reserve", "scope.guard", "scope.probe"),
 }
