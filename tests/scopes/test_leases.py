@@ -95,8 +95,9 @@ async def test_a_lease_conflicts_with_scopes_around_and_inside_it(team, held, wa
     assert (await bob.claim(wanted)).refused == conflict
 
 
-async def test_an_inner_scope_with_its_own_policy_is_apart_until_the_policy_goes(team):
-    ada, bob = await team.agent("ada"), await team.stock("bob")
+@pytest.mark.parametrize("other", ["bob", "ada"])
+async def test_an_inner_scope_with_its_own_policy_is_apart_until_the_policy_goes(team, other):
+    ada, bob = await team.agent("ada"), await team.stock(other)
     await team.operator.protect(THREAD)
     inner = await bob.call("scope.claim", scope=THREAD)
     outer = await ada.claim(CHANNEL)
@@ -147,6 +148,17 @@ async def test_a_takeover_ends_the_leases_inside_and_tells_the_losers(team):
     assert (await ada.call("scope.reserve", scope=THREAD, fence=old, key="k"))["outcome"] == "refused"
     assert (await bob.claim(CHANNEL)).fence > old
     assert (await team.operator.show_scope(CHANNEL)).policy.owner == "bob"
+
+
+async def test_taking_over_one_thread_leaves_the_owner_the_rest_of_its_channel(team):
+    ada, bob = await team.stock("ada"), await team.agent("bob")
+    await team.operator.protect(CHANNEL, owner="ada")
+    fence = (await ada.call("scope.claim", scope=CHANNEL))["fence"]
+    await team.operator.take_over(THREAD, to="bob")
+    assert await lost(ada) == [("slack:c042/thread/17", "taken_over")]
+    assert (await ada.call("scope.reserve", scope=THREAD, fence=fence, key="a"))["reason"] == "not_owner"
+    assert (await ada.call("scope.reserve", scope=CHANNEL, fence=fence, key="a"))["outcome"] == "accepted"
+    assert (await bob.guard(THREAD, key="b")).accepted
 
 
 async def test_waiters_are_served_in_turn_and_nobody_jumps_the_queue(team):

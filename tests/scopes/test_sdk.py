@@ -12,8 +12,9 @@ CHANNEL, THREAD = "slack:C042", "slack:C042/thread/17"
 
 async def test_own_renews_itself_and_releases_at_the_end(team):
     ada, bob = await team.agent("ada"), await team.agent("bob")
-    async with ada.own(CHANNEL, ttl_s=2):
+    async with ada.own(CHANNEL, ttl_s=2) as scope, scope.once(key="long", ttl_s=1, while_leased=True):
         await anyio.sleep(2.3)
+        assert not await ada.uncertain_sends()
         with pytest.raises(NotAccepted, match="ada has the lease"):
             async with bob.own(THREAD):
                 pytest.fail("two writers")

@@ -57,7 +57,7 @@ async def run(
         async with agent.own(scope, ttl_s=ttl, wait=wait or False) as owned:
             if key is None:
                 return _CANNOT_RUN if (code := await _execute(command, owned)) is None else code
-            async with owned.once(key=key, ttl_s=86_400) as send:
+            async with owned.once(key=key, ttl_s=ttl, while_leased=True) as send:
                 code = await _execute(command, owned)
                 if code is None or code in failed_on:
                     send.failed()
@@ -91,6 +91,8 @@ async def _execute(command: tuple[str, ...], owned: "Ownership") -> int | None:
     loop = asyncio.get_running_loop()
     for number in _FORWARDED:
         loop.add_signal_handler(number, send, number)
+    # Ctrl-Z would stop the renewals and leave the command running.
+    loop.add_signal_handler(signal.SIGTSTP, lambda: None)
     with subprocess.Popen(["/bin/sh", "-c", _WATCHER, str(process.pid)], stdin=subprocess.PIPE, start_new_session=True):
         ended = loop.run_in_executor(None, process.wait)
         try:

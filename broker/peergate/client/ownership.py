@@ -124,13 +124,20 @@ class Ownership:
         scope: str | None = None,
         text: str = "",
         ttl_s: float = reservations.DEFAULT_RESERVATION_MS / 1000,
+        while_leased: bool = False,
     ) -> AbstractAsyncContextManager[Sending]:
         """Run a block for a key once, across all agents. Raises `Duplicate`, or `NotAccepted`, in place of running it.
 
-        `scope` may name a scope inside the owned one, such as a thread of the channel.
+        `scope` may name a scope inside the owned one, such as a thread of the channel. A block that outlasts `ttl_s`
+        is shown as uncertain until it ends, unless `while_leased`.
         """
         request = reservations.Reserve(
-            scope=scope or self.scope, fence=self.fence, key=key, text=text, ttl_ms=milliseconds(ttl_s)
+            scope=scope or self.scope,
+            fence=self.fence,
+            key=key,
+            text=text,
+            ttl_ms=milliseconds(ttl_s),
+            while_leased=while_leased,
         )
         return sending(self._client, lambda: self._client.call(reservations.RESERVE, request), check=self._check)
 

@@ -12,6 +12,7 @@ from hashlib import sha256
 from msgspec import Struct
 from msgspec.structs import replace
 
+from peergate.service import leases
 from peergate.service.call import Call
 from peergate.service.members import Member
 from peergate.service.membership import ON_REMOVED
@@ -101,7 +102,9 @@ def taken(call: Call, scope: str, key: str) -> Taken | None:
     return None
 
 
-def open_one(call: Call, scope: str, key: str, fence: int | None, ttl_ms: int) -> Reservation:
+def open_one(
+    call: Call, scope: str, key: str, fence: int | None, ttl_ms: int, *, while_leased: bool = False
+) -> Reservation:
     elsewhere = call[OPEN].where("key", (_places(scope)[-1], key)) or any(map(call[SENT].get, sent_keys(scope, key)))
     row = Reservation(
         reservation=secrets.token_hex(12),
@@ -110,6 +113,7 @@ def open_one(call: Call, scope: str, key: str, fence: int | None, ttl_ms: int) -
         agent=call.caller.name,
         root=call.caller.root,
         fence=fence,
+        while_leased=while_leased,
         shared=bool(elsewhere),
         state=ReservationState.RESERVED,
         reserved_at=call.now,
@@ -130,6 +134,14 @@ def move(call: Call, row: Reservation, state: ReservationState) -> None:
 
 @when_due(OPEN)
 def _overdue(call: Call, row: Reservation) -> None:
+    lease = next((lease for lease in leases.covering(call, row.scope) if lease.fence == row.fence), None)
+    if lease and row.while_leased:
+        call[OPEN].put(row.reservation, replace(row, due_at=lease.expires_at))
+    else:
+        _doubt(call, row)
+
+
+def _doubt(call: Call, row: Reservation) -> None:
     move(call, row, ReservationState.UNCERTAIN)
     call.audit(op="scope.uncertain", id=None, to=row.agent, ref=row.scope, facts={"reservation": row.reservation})
     if agent := call.find_agent(row.agent):
@@ -141,4 +153,4 @@ def _overdue(call: Call, row: Reservation) -> None:
 def _abandon(call: Call, member: Member) -> None:
     for row in list(call[OPEN].where("tree", member.root or member.name).values()):
         if row.agent == member.name and row.state is ReservationState.RESERVED:
-            _overdue(call, row)
+            _doubt(call, row)

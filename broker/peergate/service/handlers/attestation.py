@@ -15,6 +15,7 @@ from peergate.wire.ops import attestation as ops
 from peergate.wire.ops.attestation import Attestation
 
 _RUNTIMES_PER_AGENT = 16
+_AUDITED_HOOKS = (ops.SEND_HOOK, ops.TOOL_HOOK, ops.INBOUND_HOOK)
 _REPORTED = ("runtime", "hooks", "surfaces", "open_paths", "version")
 
 
@@ -25,7 +26,8 @@ def attest(call: Call, request: ops.Attest) -> ops.Attested:
     last = _store(call, Attestation(agent=call.caller.name, attested_at=call.now, expires_at=expires_at, **reported))
     unbroken = last and last.expires_at and call.now < last.expires_at
     if not unbroken or any(getattr(last, name) != value for name, value in reported.items()):
-        call.audit(facts=reported)
+        hooks = [hook for hook in _AUDITED_HOOKS if hook in request.hooks]
+        call.audit(facts={"runtime": request.runtime, "hooks": hooks, "open_paths": len(request.open_paths)})
     # A heartbeat that says nothing new is not recorded.
     call.audited = True
     revision = call[COUNTERS].get("revision") or 0

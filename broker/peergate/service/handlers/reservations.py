@@ -94,7 +94,8 @@ def _reserve(call: Call, judged: Judgement, request: ops.Reserve | ops.Guard, ke
         row = reservations.open_one(call, scope, key, None, request.ttl_ms)
         return _answer(call, judged, decision, key, reservation=row.reservation, state=row.state, hold=permit.hold)
     _record_observed(call, judged)
-    row = reservations.open_one(call, scope, key, request.fence, request.ttl_ms)
+    while_leased = isinstance(request, ops.Reserve) and request.while_leased
+    row = reservations.open_one(call, scope, key, request.fence, request.ttl_ms, while_leased=while_leased)
     return _answer(call, judged, _RESERVED, key, fence=request.fence, reservation=row.reservation, state=row.state)
 
 

@@ -149,14 +149,19 @@ def takeover(call: Call, request: ops.Takeover) -> LeaseDecision:
     scope = resolve(call, request.scope)
     policy, heir = governing(call, scope), call.agent(request.to) if request.to else None
     if heir and policy and policy.owner and (policy.owner != heir.name or policy.owner_revoked):
+        outer = [lease for lease in leases.covering(call, scope) if lease.scope != scope]
         aliases = policy.aliases if policy.scope == scope else ()
         policy = store_policy(call, replace(policy, scope=scope, owner=heir.name, owner_revoked=False, aliases=aliases))
+        # With a policy of its own the scope is apart, so the leases around it go on without it.
+        for holder in {lease.holder for lease in outer}:
+            detail = f"The operator {call.caller.name} took over a scope inside your lease."
+            notify(call, call.agent(holder), "scope", detail, ref=scope, state="lost", reason="taken_over")
         call.audit(op="scope.protect", to=heir.name, ref=scope, facts={"owner": heir.name})
     losers = list(leases.overlapping(call, scope))
     for lease in losers:
         leases.take_away(call, lease, "taken_over", f"The operator {call.caller.name} took the scope over.")
     names = ", ".join(sorted({lease.holder for lease in losers})[:10])
-    detail = (f"{names} lost the lease." if losers else "Nobody had the lease.") + (
+    detail = (f"{names} lost the lease." if losers else "No lease was ended.") + (
         f" It is kept for {heir.name}." if heir else ""
     )
     offer = _offer(call, scope, heir, request.ttl_ms) if heir else None

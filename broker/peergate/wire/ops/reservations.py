@@ -47,6 +47,9 @@ class Reserve(Outbound, frozen=True, kw_only=True):
 
     fence: Fence
     key: Key
+    while_leased: Annotated[bool, Meta(description="Stay in flight past `ttl_ms` for as long as the lease lasts.")] = (
+        False
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -104,6 +107,7 @@ class Reservation(Reply, frozen=True, kw_only=True):
     fence: int | None = None
     root: str | None = None
     shared: bool = False
+    while_leased: bool = False
 
 
 class ListReservations(Query, frozen=True, kw_only=True):
