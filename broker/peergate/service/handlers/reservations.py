@@ -184,7 +184,7 @@ def complete(call: Call, request: ops.Complete) -> SendDecision:
 @handles(ops.SETTLE)
 def settle(call: Call, request: ops.Complete) -> SendDecision:
     row = call[OPEN].get(request.reservation)
-    if row and row.state is ReservationState.RESERVED and call.now < row.due_at:
+    if row and row.state is ReservationState.RESERVED:
         decision = refuse("in_flight", "scope.key", f"{row.agent} may be sending it now. Wait until it is uncertain.")
         call.audit(decision, ref=row.scope, facts={"reservation": row.reservation})
         return SendDecision.of(decision, scope=row.scope, state=row.state)
