@@ -47,6 +47,14 @@ async def careless(agent, scope, thread, key, port, chance):
         await agent.release_scope(scope, claimed.fence)
 
 
+async def connect(stack, creds):
+    """A process may start while the broker is being restarted."""
+    while True:
+        with contextlib.suppress(peergate.Unavailable):
+            return await stack.enter_async_context(peergate.connect(creds, project=None))
+        await asyncio.sleep(0.2)
+
+
 async def main(creds, port, seed):
     chance = random.Random(seed)
 
@@ -54,7 +62,8 @@ async def main(creds, port, seed):
         """Everyone sees the same events: ten a second, each worth answering for a while."""
         return f"event-{int(time.time() * 10) - chance.randrange(10)}"
 
-    async with peergate.connect(creds, project=None) as agent:
+    async with contextlib.AsyncExitStack() as stack:
+        agent = await connect(stack, creds)
         await post(port, ready=seed)
         while True:
             thread = f"slack:c1/thread/{chance.randrange(THREADS)}"
