@@ -1,6 +1,7 @@
 """Where an interceptor's servers are: a home's `deployment.toml`, with the environment over it."""
 
 import os
+import ssl
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from peergate.wire.addresses import NatsAddress, RedisAddress, parse_nats, parse_redis, require_tls
+from peergate.home import Home
+from peergate.wire.addresses import NatsAddress, RedisAddress, parse_nats, parse_redis, require_tls, tls_context
 from peergate.wire.errors import InvalidRequest, PeergateError
 
 FILE = "deployment.toml"
@@ -38,8 +40,11 @@ class Deployment:
     def nats_url(self) -> str:
         return ",".join(self.nats.urls())
 
+    def nats_tls(self) -> ssl.SSLContext | None:
+        return tls_context(self.ca_file) if self.nats.tls else None
 
-def read(home: Path, **overrides: str) -> Deployment:
+
+def read(home: Path, *, environment: bool = True) -> Deployment:
     """A home that `peergate init` made."""
     try:
         written = tomllib.loads((home / FILE).read_text(encoding="utf-8-sig"))
@@ -48,12 +53,25 @@ def read(home: Path, **overrides: str) -> Deployment:
         raise PeergateError(f"there is no {FILE} in {home}", hint=hint, code="not_initialised") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InvalidRequest(f"{home / FILE} cannot be read: {error}") from None
-    return _checked(home, written | _from_environment(*_Written.__struct_fields__) | overrides, str(home / FILE))
+    return _checked(
+        home, written | (_from_environment(*_Written.__struct_fields__) if environment else {}), str(home / FILE)
+    )
 
 
-def of(home: Path, nats_url: str, redis_url: str) -> Deployment:
-    """A home with no such file."""
-    return _checked(home, {"nats_url": nats_url, "redis_url": redis_url} | _from_environment("audit_keep"), "a setting")
+def local(home: Home, nats_url: str) -> Deployment:
+    """The home of a `peergate up`."""
+    values = {"nats_url": nats_url, "redis_url": home.local_redis_url} | _from_environment("audit_keep")
+    return _checked(home.path, values, "a setting")
+
+
+def find(home: Home) -> Deployment:
+    """Either kind of home."""
+    if (home.path / FILE).exists():
+        return read(home.path)
+    if url := home.url():
+        return local(home, url)
+    hint = "Pass --home, or make one with `peergate up` or `peergate init`."
+    raise PeergateError(f"there is no broker in {home.path}", hint=hint, code="not_initialised")
 
 
 def _from_environment(*names: str) -> dict[str, str]:

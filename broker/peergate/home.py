@@ -32,6 +32,14 @@ class Home:
         return self.path / "keys" / "root.secret"
 
     @property
+    def ca_file(self) -> Path:
+        return self.path / "ca.pem"
+
+    @property
+    def ca_key_file(self) -> Path:
+        return self.path / "keys" / "ca.key"
+
+    @property
     def local_redis_url(self) -> str:
         """The Redis that `peergate up` runs."""
         from urllib.parse import quote

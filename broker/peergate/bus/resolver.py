@@ -27,6 +27,8 @@ class Resolver:
         except Revoked:
             hint = "Start it with the nats.conf that `peergate init` wrote for this home."
             raise PeergateError(f"NATS at {url} does not trust this home's keys", hint=hint, code="bad_keys") from None
+        except Unavailable as error:
+            raise Unavailable(error.message.replace("no broker", "no NATS server", 1)) from None
         await self.link.listen(f"{self._inbox}.*")
 
     async def push(self, revocations: Mapping[str, int], *, issued: int) -> None:

@@ -1,11 +1,11 @@
 """Proving that a live broker's audit trail is whole."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from peergate.client.operator import Operator
 from peergate.wire.chain import Verifier
-from peergate.wire.ops.audit import CHECKPOINTS, Checkpoint, ListCheckpoints
+from peergate.wire.ops.audit import CHECKPOINTS, AuditRecord, Checkpoint, ListCheckpoints
 
 
 class Verified(NamedTuple):
@@ -19,7 +19,9 @@ async def checkpoint(operator: Operator) -> Checkpoint:
     return (await operator.call(CHECKPOINTS, ListCheckpoints())).head
 
 
-async def verify(operator: Operator, extra: Iterable[Checkpoint] = ()) -> Verified:
+async def verify(
+    operator: Operator, extra: Iterable[Checkpoint] = (), *, on_record: Callable[[AuditRecord], object] | None = None
+) -> Verified:
     """Check every record against the chain, the broker's checkpoints and `extra`. Raises `BrokenChain`."""
     page = await operator.call(CHECKPOINTS, ListCheckpoints(cursor=0))
     signed = [*extra, *page.checkpoints]
@@ -29,5 +31,7 @@ async def verify(operator: Operator, extra: Iterable[Checkpoint] = ()) -> Verifi
     verifier = Verifier([*signed, page.head], key=page.head.key, tenant=operator.tenant)
     async for record in operator.audit():
         verifier.verify(record)
+        if on_record:
+            on_record(record)
     verifier.finish()
     return Verified(verifier.seq, verifier.hash, len(signed))

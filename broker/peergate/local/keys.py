@@ -1,10 +1,15 @@
 """The one secret that a home keeps, from which every other key is derived."""
 
 import re
+from typing import TYPE_CHECKING
 
 from peergate.bus.authority import Authority, new_secret
 from peergate.home import Home, write_private
 from peergate.wire.errors import PeergateError
+from peergate.wire.names import FIRST_OPERATOR, MAIN_TENANT
+
+if TYPE_CHECKING:
+    from peergate.service.interceptor import Interceptor
 
 _RECOVER = "Put it back from a backup. Without it no credential of this broker works."
 
@@ -24,3 +29,12 @@ def load_or_create(home: Home) -> Authority:
     if not home.secret_file.exists() and not home.url_file.exists():
         write_private(home.secret_file, new_secret())
     return load(home)
+
+
+async def keep_access(home: Home, running: "Interceptor", url: str) -> None:
+    """Leave what commands need to find the broker: its URL, and the first operator's current credential."""
+    from peergate.service.interceptor import operator_creds
+
+    if creds := await operator_creds(running.store, running.broker.authority, MAIN_TENANT, FIRST_OPERATOR):
+        write_private(home.creds(MAIN_TENANT, FIRST_OPERATOR), creds)
+    write_private(home.url_file, url + "\n")

@@ -15,7 +15,7 @@ from peergate.bus.authority import Authority
 from peergate.home import Home, make_private, write_private
 from peergate.local import binaries, configs
 from peergate.local.supervisor import Supervised
-from peergate.wire.addresses import parse_redis
+from peergate.wire.addresses import Endpoint, parse_redis
 from peergate.wire.errors import PeergateError, Unavailable
 
 _LOOPBACK = "127.0.0.1"
@@ -56,9 +56,9 @@ async def claim(home: Home) -> AsyncIterator[Claim]:
 
 
 @asynccontextmanager
-async def redis(claimed: Claim, say: Callable[[str], None]) -> AsyncIterator[None]:
+async def redis(claimed: Claim, say: Callable[[str], None], *, durable: bool = True) -> AsyncIterator[None]:
     """Redis alone, ready for commands."""
-    server = _start_redis(claimed, binaries.obtain(binaries.REDIS, say))
+    server = _start_redis(claimed, binaries.obtain(binaries.REDIS, say), durable=durable)
     try:
         await _redis_ready(server, claimed.home)
         yield
@@ -73,7 +73,7 @@ async def both(claimed: Claim, authority: Authority, port: int, say: Callable[[s
     port = await _free_port(port, home)
     nats_binary, redis_binary = binaries.obtain(binaries.NATS, say), binaries.obtain(binaries.REDIS, say)
     config = home.path / "run" / "nats.conf"
-    write_private(config, configs.local_nats(authority, port))
+    write_private(config, configs.nats(authority, Endpoint(_LOOPBACK, port)))
     make_private(home.path / "nats")
 
     async def nats_answers() -> bool:
@@ -96,10 +96,10 @@ async def both(claimed: Claim, authority: Authority, port: int, say: Callable[[s
             tasks.cancel_scope.cancel()
 
 
-def _start_redis(claimed: Claim, binary: binaries.Binary) -> Supervised:
+def _start_redis(claimed: Claim, binary: binaries.Binary, *, durable: bool = True) -> Supervised:
     folder = claimed.home.path
     make_private(folder / "redis")
-    return Supervised("redis", binary, configs.local_redis(), home=folder, lock=claimed.lock)
+    return Supervised("redis", binary, configs.local_redis(durable=durable), home=folder, lock=claimed.lock)
 
 
 async def _redis_ready(server: Supervised, home: Home) -> None:
@@ -117,7 +117,7 @@ async def _redis_ready(server: Supervised, home: Home) -> None:
     try:
         await server.ready(answers)
     finally:
-        await database.close()
+        await database.aclose()
 
 
 async def _free_port(port: int, home: Home) -> int:

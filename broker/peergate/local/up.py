@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from peergate import deployment
-from peergate.home import Home, write_private
+from peergate.home import Home
 from peergate.local import keys, servers
 from peergate.wire.errors import PeergateError
-from peergate.wire.names import FIRST_OPERATOR, MAIN_TENANT
 
 if TYPE_CHECKING:
     from peergate.service.interceptor import Interceptor
@@ -28,10 +27,8 @@ async def up(home: Home, *, port: int, say: Callable[[str], None]) -> AsyncItera
             # Imported only now, so that a second `up` or a taken port is reported at once.
             from peergate.service.interceptor import intercept
 
-            async with intercept(authority, deployment.of(home.path, url, home.local_redis_url), "up") as running:
-                if creds := await running.operator_creds(MAIN_TENANT, FIRST_OPERATOR):
-                    write_private(home.creds(MAIN_TENANT, FIRST_OPERATOR), creds)
-                write_private(home.url_file, url + "\n")
+            async with intercept(authority, deployment.local(home, url), "up") as running:
+                await keys.keep_access(home, running, url)
                 yield url, running
 
 

@@ -11,7 +11,7 @@ from anyio import to_thread
 from peergate.bus.authority import Authority
 from peergate.home import make_private, write_private
 from peergate.store.archive import Archive, Block
-from peergate.store.audit import AUDIT, first_of
+from peergate.store.audit import AUDIT, first_in_redis, first_of
 from peergate.store.state import State
 from peergate.wire.chain import sign
 from peergate.wire.errors import PeergateError
@@ -59,7 +59,7 @@ class Archiver:
         self._signed = last.seq if last else 0
 
     async def run(self) -> None:
-        first, due = await self._trail.first_in_redis(), 0.0
+        first, due = await first_in_redis(self._state.database, self._state.tenant), 0.0
         try:
             while True:
                 await anyio.sleep(_PAUSE_S)

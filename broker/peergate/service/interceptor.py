@@ -26,7 +26,6 @@ from peergate.store.database import key
 from peergate.store.state import State
 from peergate.store.topology import Store
 from peergate.version import VERSION
-from peergate.wire.addresses import tls_context
 from peergate.wire.errors import PeergateError
 from peergate.wire.names import MAIN_TENANT
 
@@ -68,13 +67,6 @@ class Interceptor:
     async def serve(self, tenant: str) -> None:
         """Return once this replica or another serves the tenant."""
         await self._seat(tenant).served.wait()
-
-    async def operator_creds(self, tenant: str, name: str) -> str | None:
-        """An operator's current credential, for whoever runs the broker and so holds its keys anyway."""
-        stored = await self.store.read("HGET", key(tenant, MEMBERS.name), name)
-        if stored and (member := MEMBERS.decode(stored)).role == "operator":
-            return creds_text(self.broker.authority, tenant, name, member.role, member.serial)
-        return None
 
     def has_room(self) -> bool:
         return len(self._leased) < self.peers.share(len(self._seats))
@@ -160,6 +152,14 @@ class Interceptor:
                 self.broker.link.write([frames.encode(reply, excuse)])
 
 
+async def operator_creds(store: Store, authority: Authority, tenant: str, name: str) -> str | None:
+    """An operator's current credential, for whoever runs the broker and so holds its keys anyway."""
+    stored = await store.read("HGET", key(tenant, MEMBERS.name), name)
+    if stored and (member := MEMBERS.decode(stored)).role == "operator":
+        return creds_text(authority, tenant, name, member.role, member.serial)
+    return None
+
+
 def _first(group: BaseException) -> BaseException:
     return _first(group.exceptions[0]) if isinstance(group, BaseExceptionGroup) else group
 
@@ -170,11 +170,11 @@ async def intercept(authority: Authority, deployment: Deployment, replica: str) 
 
     `replica` must differ from the name of every other interceptor that is running, and hold no space.
     """
-    tls = tls_context(deployment.ca_file) if deployment.nats.tls else None
+    tls = deployment.nats_tls()
     try:
         async with AsyncExitStack() as stack:
             store = preflight.open_store(deployment)
-            stack.push_async_callback(store.close)
+            stack.push_async_callback(store.aclose)
             closers = await stack.enter_async_context(AsyncExitStack())
             tasks = await stack.enter_async_context(anyio.create_task_group())
             interceptor = Interceptor(authority, deployment, store, replica, tasks)

@@ -71,18 +71,17 @@ class Archive:
                 return self._parse(lines[-1])
         return None
 
-    def set_aside(self, after: int, name: str) -> None:
+    def set_aside(self, seq: int, hash: str | None, name: str) -> None:
         """Move what lies beyond a record into a folder of that name, so that the chain can go on from there."""
-        aside = self.folder / name
-        aside.mkdir(mode=0o700, exist_ok=True)
-        for segment in self.segments():
-            if segment.last > after:
-                segment.path.rename(aside / segment.path.name)
-        kept = [each for each in self.checkpoints(0, -1)[0] if each.seq <= after]
-        with suppress(FileNotFoundError):
-            self._checkpoints.rename(aside / "checkpoints")
-        self._checkpoints.touch(0o600)
-        self._checkpoints.write_bytes(json.Encoder().encode_lines(kept))
+        signed = self.checkpoints(0, -1)[0]
+        kept = [each for each in signed if each.seq < seq or (each.seq, each.hash) == (seq, hash)]
+        beyond = [segment.path for segment in self.segments() if segment.last > seq]
+        if beyond or kept != signed:
+            (self.folder / name).mkdir(mode=0o700)
+            for path in beyond + [self._checkpoints] * bool(signed):
+                path.rename(self.folder / name / path.name)
+            self._checkpoints.touch(0o600)
+            self._checkpoints.write_bytes(json.Encoder().encode_lines(kept))
 
     def _parse(self, line: bytes) -> Checkpoint:
         try:

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Iterator
 from anyio import to_thread
 
 from peergate.store.archive import Archive, Block
-from peergate.store.database import Command
+from peergate.store.database import Command, Database, key
 from peergate.store.state import Part, Slot, State
 from peergate.wire.chain import GENESIS, Chain
 from peergate.wire.ops.audit import AuditRecord
@@ -21,6 +21,17 @@ _READ_BYTES = 1 << 20
 
 def first_of(block: Block) -> int:
     return block[0] - block[1].count(b"\n")
+
+
+async def first_in_redis(database: Database, tenant: str) -> int:
+    """The number of the oldest record that has not moved to a file."""
+    entries = await _range(database, key(tenant, "audit"), "XRANGE", 0, 1)
+    return first_of(entries[0]) if entries else 1
+
+
+async def _range(database: Database, stream: str, verb: str, seq: int, count: int) -> list[Block]:
+    entries = await database.read(verb, stream, f"{seq}-0", "+" if verb == "XRANGE" else "-", "COUNT", count)
+    return [(int(entry_id.partition(b"-")[0]), fields[1]) for entry_id, fields in entries]
 
 
 class AuditTrail(Part):
@@ -64,7 +75,7 @@ class AuditTrail(Part):
 
     async def blocks_down_from(self, seq: int) -> AsyncGenerator[Block, None]:
         """The block that holds record `seq` and all earlier ones, newest first."""
-        holding = await self._range("XRANGE", seq, 1)
+        holding = await _range(self._state.database, self._key, "XRANGE", seq, 1)
         async for entries in self._pages(
             "XREVRANGE", holding[0][0] if holding and first_of(holding[0]) <= seq else seq
         ):
@@ -88,10 +99,6 @@ class AuditTrail(Part):
                 blocks.append(entry)
         return blocks
 
-    async def first_in_redis(self) -> int:
-        entries = await self._range("XRANGE", 0, 1)
-        return first_of(entries[0]) if entries else self.head[0] + 1
-
     async def drop_through(self, seq: int) -> None:
         await self._state.lease.trim(self._key, f"{seq + 1}-0")
 
@@ -107,16 +114,11 @@ class AuditTrail(Part):
     async def _pages(self, verb: str, seq: int) -> AsyncGenerator[list[Block], None]:
         """A quiet tenant's blocks hold one record and a busy one's hundreds, so the count follows their size."""
         count = _BLOCKS_A_READ
-        while seq >= 0 and (entries := await self._range(verb, seq, count)):
+        while seq >= 0 and (entries := await _range(self._state.database, self._key, verb, seq, count)):
             yield entries
             seq = entries[-1][0] + (1 if verb == "XRANGE" else -1)
             size = sum(len(lines) for _, lines in entries) + 1
             count = max(min(count * _READ_BYTES // size, 2 * count, _MOST_BLOCKS_A_READ), 1)
-
-    async def _range(self, verb: str, seq: int, count: int) -> list[Block]:
-        end = "+" if verb == "XRANGE" else "-"
-        entries = await self._state.database.read(verb, self._key, f"{seq}-0", end, "COUNT", count)
-        return [(int(entry_id.partition(b"-")[0]), fields[1]) for entry_id, fields in entries]
 
 
 AUDIT = Slot(AuditTrail)

@@ -113,6 +113,6 @@ class Node(Database):
         await pool.release(connection)
         return answers
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         with anyio.move_on_after(1, shield=True), suppress(RedisError, OSError):
             await self.pool.disconnect()

@@ -74,9 +74,9 @@ class Store(Database):
             self.doubt()
             raise
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         for node in self._nodes.values():
-            await node.close()
+            await node.aclose()
 
     async def _current(self) -> list[Shard]:
         if self.address.shape != "single":
