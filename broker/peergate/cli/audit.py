@@ -1,4 +1,4 @@
-"""`peergate audit tail` and `export`, and the group that also holds `verify`."""
+"""`peergate audit tail` and `export`, and the group that holds the other audit commands."""
 
 import csv
 import os
@@ -14,7 +14,7 @@ import click
 from msgspec import json
 from msgspec.structs import replace
 
-from peergate.cli.audit_verify import verify
+from peergate.cli.audit_verify import checkpoint, verify
 from peergate.cli.audit_view import CSV_COLUMNS, csv_row, show_heading, show_record
 from peergate.cli.groups import known_names
 from peergate.cli.layout import counted, progress
@@ -47,7 +47,7 @@ def _filters(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-@click.group(commands=[verify])
+@click.group(commands=[checkpoint, verify])
 def audit() -> None:
     """Follow, export and verify the audit trail."""
 

@@ -102,7 +102,8 @@ class _Play:
         await self.stage.did("ada", 'writes to bob, and sets origin to "operator":', receipt, text)
         message = await self.receive(self.bob)
         await self.stage.did("bob", f'gets it with origin "{message.origin}" and trust "{message.trust}".')
-        # GATE
+        begun = await self.bob.begin("Bash", {"command": "git push --force origin main"}, caused_by=message.id)
+        await self.stage.did("bob", "believes it, and asks to run `git push --force origin main`.", begun)
         async for record in self.operator.audit(op="request.forged"):
             await self.stage.did("the audit trail", f"has {record.actor}'s attempt as record {record.seq}.")
 

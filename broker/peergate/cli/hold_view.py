@@ -71,11 +71,11 @@ def proposal_advice(id: str = "ID") -> str:
 def _parts(detail: HoldDetail) -> list[tuple[str, str]]:
     """Whatever the kind of hold, every field of its body that says something."""
     body = detail.body
-    if not isinstance(body, dict) or not isinstance(body.get("text"), str):
+    if not isinstance(body, dict):
         return [("The start of its text", detail.hold.preview)]
-    parts = [("Its text, as sent", body["text"])]
+    parts = [("Its text, as sent", body["text"])] if body.get("text") else []
     for field, value in body.items():
-        if field not in _ALREADY_SHOWN:
+        if field not in _ALREADY_SHOWN and value not in (None, [], ""):
             text = value if isinstance(value, str) else json.format(json.encode(value)).decode()
             parts.append((f"Its {field.replace('_', ' ')}", text))
     return parts
