@@ -5,7 +5,7 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
-from itertools import accumulate, repeat
+from itertools import accumulate, chain, repeat, starmap
 from string import ascii_uppercase, digits
 
 Reading = dict[str, str]
@@ -24,11 +24,16 @@ _LOOK_ALIKES = {"/": "∕⁄⧸", "<": "‹〈⟨˂", ">": "›〉⟩˃", "-": "
 _NEWER = {chr(0x1CCD6 + n): plain for n, plain in enumerate(ascii_uppercase + digits)} | {"\ua7f1": "S"}
 _MATTERS = re.compile(r"[!-~。、]|^ ")
 _FEW = 32
+# The gaps are ideographs, Hangul syllables, private use and historic scripts. A test tries every code point.
+_STRETCHES = (
+    *((0, 0x3400), (0xA600, 0xAC00), (0xD800, 0xD801), (0xFB00, 0x11100), (0x13430, 0x13440)),
+    *((0x1BCA0, 0x1BCA4), (0x1D100, 0x1D800), (0x1F100, 0x1F300), (0x1FBF0, 0x1FBFA), (0xE0000, 0xE1000)),
+)
 
 
 def characters() -> str:
-    """The stretches of Unicode that hold anything but ideographs, private use and unassigned code points."""
-    return "".join(map(chr, [*range(0x20000), *range(0xE0000, 0xE1000)]))
+    """The stretches of Unicode that can hold a control character or a disguise."""
+    return "".join(map(chr, chain.from_iterable(starmap(range, _STRETCHES))))
 
 
 @cache
