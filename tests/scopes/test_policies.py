@@ -48,6 +48,7 @@ async def test_a_scope_is_unprotected_until_it_has_a_policy_or_a_live_lease(team
     await ada.claim(CHANNEL)
     assert ((status := await bob.show_scope(THREAD)).state, status.writer) == ("leased", "ada")
     assert (await bob.guard(THREAD, key="k")).reason == "scope_taken"
+    assert ((status := await bob.show_scope("slack:*")).lease, status.leases_inside) == (None, 1)
 
 
 async def test_a_change_keeps_what_it_leaves_out_and_evicts_the_old_owner(team):

@@ -89,6 +89,10 @@ def within(call: Call, scope: str) -> list[Lease]:
     return [leases[key] for key in (scope, *call[_LEASES_INSIDE].get(scope, ())) if key in leases]
 
 
+def count_inside(call: Call, scope: str) -> int:
+    return len(call[_LEASES_INSIDE].get(scope, ()))
+
+
 def overlapping(call: Call, scope: str) -> Iterator[Lease]:
     """The live leases that a lease on this scope would conflict with."""
     yield from covering(call, scope)

@@ -29,6 +29,7 @@ def status(call: Call, scope: str, runtimes: list[Attestation] | None = None) ->
         writer=None if frozen else lease.holder if lease else owner,
         policy=policy,
         lease=lease and replace(lease, fence=0),
+        leases_inside=leases.count_inside(call, scope),
     )
     if not call.by_operator:
         return public

@@ -106,6 +106,7 @@ class ScopeStatus(Reply, frozen=True, kw_only=True):
     writer: str | None = None
     policy: ScopePolicy | None = None
     lease: Lease | None = None
+    leases_inside: int = 0
     freeze: Freeze | None = None
     proof: Proof | None = None
     uncertain: int = 0
