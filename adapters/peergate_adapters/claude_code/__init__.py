@@ -1,0 +1,1 @@
+"""Claude Code: hooks that gate its tools and deliver its mail."""

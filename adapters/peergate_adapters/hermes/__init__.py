@@ -1,0 +1,1 @@
+"""Hermes Agent: a plugin, which `install` copies into Hermes's home."""

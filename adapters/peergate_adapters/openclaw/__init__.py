@@ -1,0 +1,1 @@
+"""OpenClaw: a plugin, which `install` copies into OpenClaw's state folder."""

@@ -1,0 +1,114 @@
+// OpenClaw's hooks, each turned into one question for the sidecar.
+
+const LANE = /^agent:[^:]+:peergate:(.+)$/;
+const ONLY_READS = /^(read|search|list|reactions|permissions|download|.*-(list|info|get|status))/;
+
+export const laneKey = (agent, session) => `agent:${agent}:peergate:${session.replace(/^peer:/, "")}`;
+
+export function sessionOf(ctx) {
+  const key = ctx?.sessionKey ?? ctx?.sessionId ?? "";
+  const lane = LANE.exec(key);
+  return lane ? `peer:${lane[1]}` : key;
+}
+
+export function skipsPrompts(config) {
+  const exec = config?.tools?.exec ?? {};
+  return exec.mode === "full" || (exec.security === "full" && exec.ask === "off");
+}
+
+// OpenClaw attaches any local image whose path stands in a prompt. `./x.\png` is as readable, and is no image's path.
+export function withoutImages(text) {
+  const isLink = (word) => /^https?:\/\/[^"'`(]*$/.test(word) && !/file:/i.test(word);
+  const broken = (word) => word.replace(/\.(?=png|jpe?g|gif|webp|bmp|tif|hei[cf]|avif)/gi, ".\\");
+  return text.replace(/\S+/g, (word) => (/[\\/~]/.test(word) && !isLink(word) ? broken(word) : word));
+}
+
+function sourceOf(ctx) {
+  const origin = ctx.inputProvenance?.kind;
+  if ((ctx.channel ?? ctx.messageProvider) === "a2a") return "peer";
+  if (origin === "inter_session" || ctx.sessionKey?.includes(":subagent:")) return "spawn";
+  return ctx.trigger === "user" && origin !== "internal_system" ? "user" : "system";
+}
+
+// The message tool's polls, edits and reactions never reach `message_sending`, so they are checked as a tool.
+function postsOf({ toolName, params }, ctx) {
+  if (toolName !== "message" || params.action === "send" || ONLY_READS.test(params.action ?? "")) return null;
+  const [, platform, chat] = /^agent:[^:]+:([^:]+):(?:[^:]+:)?(?:group|channel|direct):(.+)$/.exec(ctx.sessionKey) ?? [];
+  return {
+    platform: params.channel ?? ctx.requester?.channel ?? platform ?? "unknown",
+    chat: params.target ?? params.to ?? params.chatId ?? params.channelId ?? chat ?? ctx.channelId,
+    thread: params.threadId,
+  };
+}
+
+// OpenClaw loads a plugin more than once in a process, and a send may end in another copy than it began in.
+const shared = (globalThis[Symbol.for("peergate")] ??= { sending: [], workspaces: new Map() });
+
+export function hooks(ask, api) {
+  return {
+    async before_prompt_build(event, ctx) {
+      shared.workspaces.set(ctx.agentId, ctx.workspaceDir);
+      const text = event.currentUserMessage ?? event.prompt;
+      const fields = { session: sessionOf(ctx), text, source: sourceOf(ctx), turn: ctx.runId };
+      const { context } = await ask("prompt", { ...fields, bypass: skipsPrompts(api.config) });
+      return context ? { prependContext: withoutImages(context) } : undefined;
+    },
+
+    async before_tool_call(event, ctx) {
+      const reply = await ask("tool", {
+        session: sessionOf(ctx),
+        tool: event.toolName,
+        args: event.params ?? {},
+        call: event.toolCallId ?? "",
+        cwd: shared.workspaces.get(ctx.agentId),
+        posts: postsOf(event, ctx),
+      });
+      return reply.verdict === "go" ? undefined : { block: true, blockReason: reply.reason };
+    },
+
+    async after_tool_call(event, ctx) {
+      await ask("done", { session: sessionOf(ctx), call: event.toolCallId ?? "", ok: !event.error });
+    },
+
+    async agent_end(event, ctx) {
+      await ask("idle", { session: sessionOf(ctx), turn: ctx.runId, ok: event.success });
+    },
+
+    async before_dispatch(event, ctx) {
+      if (!ctx.conversationId || event.content?.startsWith("/")) return undefined;
+      const place = { platform: ctx.channelId ?? event.channel, chat: ctx.conversationId };
+      const reply = await ask("inbound", { place, event: event.messageId });
+      return reply.verdict === "go" || reply.failed ? undefined : { handled: true };
+    },
+
+    // OpenClaw sends the message if this throws.
+    async message_sending(event, ctx) {
+      try {
+        const media = event.metadata?.mediaUrls ?? [];
+        const reply = await ask("send", {
+          place: { platform: ctx.channelId, chat: event.to, thread: event.threadId ?? event.metadata?.threadId },
+          text: [event.content, ...media].join("\n"),
+          plain: media.length === 0,
+          account: ctx.accountId,
+        });
+        if (reply.verdict !== "go") return { cancel: true, cancelReason: reply.reason };
+        if (reply.reservation) {
+          shared.sending = [...shared.sending.slice(-999), { ...event, reservation: reply.reservation }];
+        }
+        return undefined;
+      } catch (error) {
+        return { cancel: true, cancelReason: `peergate's plugin failed: ${error}` };
+      }
+    },
+
+    // This shares no id with `message_sending`. A reservation that finds no match becomes uncertain.
+    async message_sent(event) {
+      const toChat = shared.sending.filter((send) => send.to === event.to);
+      const send = toChat.find(({ content }) => content === event.content) ?? (toChat.length === 1 && toChat[0]);
+      if (!send) return;
+      shared.sending = shared.sending.filter((other) => other !== send);
+      const result = event.success ? "sent" : /time/i.test(event.error ?? "") ? "uncertain" : "failed";
+      await ask("sent", { reservation: send.reservation, result });
+    },
+  };
+}

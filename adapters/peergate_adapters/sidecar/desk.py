@@ -1,0 +1,259 @@
+"""Answers each of a shim's requests."""
+
+import asyncio
+import contextlib
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+import anyio
+from msgspec import to_builtins
+
+from peergate.home import Home
+from peergate.wire.envelope import Notice
+from peergate.wire.errors import NotFound, PeergateError, Unavailable
+from peergate.wire.ops import challenges
+from peergate.wire.ops.reservations import Result
+from peergate.wire.ops.roster import Activity
+from peergate_adapters.mailroom import Mailroom
+from peergate_adapters.seat import Seat
+from peergate_adapters.sidecar import protocol as p
+from peergate_adapters.sidecar.actions import Actions
+from peergate_adapters.sidecar.delivery import LANE, Delivery
+from peergate_adapters.sidecar.guard import Guard
+from peergate_adapters.sidecar.probes import Probes
+from peergate_adapters.sidecar.protocol import WAKE, Reply, deny, go
+from peergate_adapters.sidecar.sends import Sends
+from peergate_adapters.sidecar.turns import Turn, Turns, digest
+from peergate_adapters.sidecar.uplink import Uplink
+from peergate_adapters.toolbox import Toolbox, described
+
+_OWN_TOOL = re.compile(r"(?:mcp__peergate__|peergate_)(\w+)")
+_FRAMED = re.compile(r"(?m)^Peer message from \S+ .*\(not your user\)")
+_SCHEDULERS = frozenset({"ScheduleWakeup", "CronCreate"})
+_LIVE_S = 10
+_SPAWN_S = 60
+
+
+class Desk:
+    def __init__(self, seat: Seat) -> None:
+        self.seat, self.uplink, self.turns = seat, Uplink(seat), Turns(Path(seat.folder, "turns"))
+        self.mailroom = Mailroom(self.uplink, self._noticed)
+        self._delivery = Delivery(self.mailroom, self.turns)
+        self._toolbox = Toolbox(self.uplink, self.mailroom, Home(Path(seat.home)), seat.tenant)
+        self._guard = Guard(seat.guarded, seat.home)
+        self._actions, self._sends = Actions(self.uplink), Sends(self.uplink)
+        self._probes = Probes(self.uplink, self.mailroom.tell)
+        self._announced = deque[tuple[str, dict[str, Any], str]](maxlen=100)
+        """Calls of peergate's tools that a hook has seen, with their sessions, which an MCP server does not know."""
+        self._released = deque[p.Send]()
+        self._waiters = 0
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.heard_at = time.monotonic()
+
+    async def answer(self, request: p.Request) -> Reply:
+        self.heard_at = time.monotonic()
+        # A gateway's account of itself stands while its command-line tools come and go.
+        if request.about and (isinstance(request, p.Wait) or not (self._waiters and self.uplink.about)):
+            self.uplink.about = request.about
+        if request.bypass is not None:
+            self.uplink.run_as(request.bypass, request.project)
+        if isinstance(request, p.InSession) and request.pid:
+            self._delivery.session(request.session).pid = request.pid
+        await self.uplink.catch_up()
+        try:
+            reply: Reply = await getattr(self, f"_{type(request).__name__.lower()}")(request)
+        except PeergateError as error:
+            reply = deny(error.message)
+        self._show_presence()
+        return reply
+
+    async def tick(self) -> None:
+        """Stop vouching for a runtime that has gone, and keep the claims of one that is working."""
+        for name, session in list(self._delivery.sessions.items()):
+            if session.pid and not _is_running(session.pid):
+                self._delivery.close(name)
+        if self._waiters or any(session.pid for session in self._delivery.sessions.values()):
+            self.heard_at = time.monotonic()
+        busy = self._delivery.busy()
+        if not busy and time.monotonic() - self.heard_at > _LIVE_S:
+            self.uplink.about = None
+        if busy:
+            await self._sends.keep_claims(min(session.began for session in busy))
+        self._show_presence()
+
+    def _show_presence(self) -> None:
+        working = Activity.BUSY if self._delivery.busy() else Activity.IDLE
+        self.uplink.show(working if self.uplink.about else Activity.OFFLINE)
+
+    def _turn(self, session: str) -> Turn:
+        turn = self.turns[session]
+        return turn.hearing() if session.startswith(LANE) else turn
+
+    async def _hello(self, request: p.Hello) -> Reply:
+        return go(trouble=self.uplink.trouble)
+
+    async def _prompt(self, request: p.Prompt) -> Reply:
+        name, session, context = request.session, self._delivery.session(request.session), ""
+        woken = WAKE in request.text and request.source != "user"
+        planted = digest(request.text) in self.turns[name].planted
+        by_peer = request.source == "peer" or planted or name.startswith(LANE) or _FRAMED.search(request.text)
+        own = request.source == "user" and not by_peer
+        if own:
+            self.turns.give_to_user(name)
+        elif by_peer:
+            self.turns.hear(name)
+        elif request.source == "spawn":
+            self._inherit(name)
+        if own or not session.busy:
+            session.users_turn, session.began = own, time.monotonic()
+        session.busy, session.turn = True, request.turn
+        with contextlib.suppress(Unavailable):
+            context = await (self._delivery.on_wake(name) if woken else self._delivery.notices(name))
+        return go(context=context or ("Nothing is to be read now." if woken else ""), empty=not context)
+
+    def _inherit(self, name: str) -> None:
+        """A runtime does not say which session spawned this one, so any that was just in a peer's turn may have."""
+        working = self._delivery.busy()
+        for other, session in list(self._delivery.sessions.items()):
+            lately = session in working or time.monotonic() - session.active < _SPAWN_S
+            if lately and other != name and (turn := self._turn(other)).peer:
+                self.turns.hear(name, turn.causes)
+
+    async def _tool(self, request: p.Tool) -> Reply:
+        if probed := await self._probes.intercept(request.posts):
+            return probed
+        if request.parent and (outer := self._turn(request.parent)).peer:
+            self.turns.hear(request.session, outer.causes)
+        turn = self._turn(request.session)
+        await self._delivery.handed_over(request.session)
+        if (own := _OWN_TOOL.fullmatch(request.tool)) and own[1] in described():
+            self._announced.append((own[1], request.args, request.parent or request.session))
+            return go()
+        if why := self._guard.objection(request.tool, request.args, request.cwd, peer=turn.peer):
+            return deny(f"this is not allowed: {why}.")
+        if request.posts:
+            verdict = await self._sends.reserve(p.Send(place=request.posts, edit=True))
+            if verdict["verdict"] != "go":
+                return verdict
+        if turn.peer and request.tool in _SCHEDULERS:
+            self.turns.plant(request.parent or request.session, str(request.args.get("prompt")))
+        verdict = await self._actions.begin(request, turn)
+        if proposal := verdict.get("proposal"):
+            self._delivery.expect(proposal, request.parent or request.session)
+        return verdict
+
+    async def _done(self, request: p.Done) -> Reply:
+        await self._actions.finish(request.session, request.call, ok=request.ok)
+        return go()
+
+    async def _idle(self, request: p.Idle) -> Reply:
+        session = self._delivery.session(request.session)
+        # The end of one turn may be reported after the next has begun.
+        if session.turn in (request.turn, None) or request.turn is None:
+            session.busy = session.users_turn = False
+            if not request.ok:
+                self._delivery.take_back(request.session)
+            await self._delivery.handed_over(request.session)
+            await self._actions.close(request.session)
+            self.mailroom.tell()
+        return go()
+
+    async def _goodbye(self, request: p.Goodbye) -> Reply:
+        self._delivery.close(request.session)
+        await self._actions.close(request.session)
+        self.mailroom.tell()
+        return go()
+
+    async def _wait(self, request: p.Wait) -> Reply:
+        session = self._delivery.session(request.session) if request.session else None
+        if session and request.since > session.newest_waiter:
+            session.newest_waiter = request.since
+            self.mailroom.tell()
+        self._waiters += 1
+        self._show_presence()
+        try:
+            with anyio.move_on_after(request.wait_s):
+                while self._delivery.still_wants(request):
+                    if task := self._task_for(request):
+                        return go(**task)
+                    with anyio.move_on_after(1):
+                        await self.mailroom.changed.wait()
+                return go(quit=True)
+            return go()
+        finally:
+            self._waiters -= 1
+
+    def _task_for(self, request: p.Wait) -> Reply | None:
+        if self.uplink.trouble:
+            return None
+        if not request.session and (chat := self._probes.next()):
+            return {"probe": chat}
+        if not request.session and self._released:
+            return {"resend": to_builtins(self._released.popleft())}
+        if request.mail and (session := self._delivery.wake(request)):
+            return {"wake": WAKE, "session": session}
+        return None
+
+    async def _inbound(self, request: p.Inbound) -> Reply:
+        return await self._sends.claim(request)
+
+    async def _send(self, request: p.Send) -> Reply:
+        return await self._probes.intercept(request.place) or await self._sends.reserve(request)
+
+    async def _sent(self, request: p.Sent) -> Reply:
+        await self._sends.complete(request.reservation, Result(request.result))
+        return go()
+
+    async def _probed(self, request: p.Probed) -> Reply:
+        self._probes.finish(request)
+        return go()
+
+    async def _call(self, request: p.Call) -> Reply:
+        seen = [call for call in self._announced if call[:2] == (request.tool, request.args)]
+        if seen:
+            self._announced.remove(seen[-1])
+        # Where it is in doubt which session asked, peer text marks all that may have.
+        names = [request.session] if request.session else [call[2] for call in seen] or list(self._delivery.sessions)
+        name = names[-1] if names else ""
+        reading = await self._toolbox.call(request.tool, request.args, self._turn(name))
+        if reading.heard:
+            for other in names:
+                self.turns.hear(other, reading.causes)
+        if reading.expects:
+            self._delivery.expect(reading.expects, name)
+        return go(text=self._delivery.offer(name, reading), error=reading.error)
+
+    async def _noticed(self, notice: Notice) -> bool:
+        if notice.kind == challenges.NOTICE_KIND and notice.ref:
+            with contextlib.suppress(NotFound):
+                shown = await self.uplink.call(
+                    challenges.SHOW_CHALLENGE, challenges.ShowChallenge(challenge=notice.ref)
+                )
+                if shown.runtime == self.seat.runtime and not shown.findings:
+                    self._start(self._probes.answer(shown))
+            return True
+        if notice.hold and (held := self._sends.held.get(notice.hold)) and notice.state != "held":
+            if notice.state != "released":
+                self._sends.forget(notice.hold)
+            elif held.send.plain:
+                self._released.append(held.send)
+                return True
+        return False
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,139 @@
+"""Whether a chat message is this runtime's to answer, and whether a send may leave."""
+
+import contextlib
+import secrets
+import time
+from pathlib import Path
+from urllib.parse import quote
+
+from msgspec import DecodeError, Struct, json
+
+from peergate.client.scopes import is_protected
+from peergate.home import write_private
+from peergate.wire.errors import PeergateError, Unavailable
+from peergate.wire.ops.reservations import COMPLETE, GUARD, Complete, Guard, Result
+from peergate.wire.ops.scope_policies import SHOW_SCOPE, NonOwner, ShowScope
+from peergate.wire.scope_names import parse_scope
+from peergate_adapters.sidecar.protocol import Inbound, Place, Reply, Send, deny, go
+from peergate_adapters.sidecar.turns import digest
+from peergate_adapters.sidecar.uplink import Uplink
+
+_KINDS = ("channel:", "group:", "user:", "chat:", "room:", "conversation:", "tg:")
+_ANSWERING_S = 600
+_RENEW_S = 10
+_HELD = 200
+
+
+def scope_of(place: Place) -> str:
+    """One name for a place, however each runtime spells it."""
+    if place.scope:
+        return parse_scope(place.scope)
+    platform = place.platform.lower()
+    chat, thread = str(place.chat or "").strip(), str(place.thread or "")
+    while prefix := next((p for p in (f"{platform}:", *_KINDS) if chat.lower().startswith(p)), None):
+        chat = chat[len(prefix) :]
+    for marker in (":topic:", ":thread:", *((":",) if platform == "telegram" else ())):
+        if marker in chat:
+            chat, _, thread = chat.partition(marker)
+    # Telegram's general topic is the group itself.
+    parts = [chat] if not thread or (platform, thread) == ("telegram", "1") else [chat, "thread", thread]
+    path = "/".join(quote(part, safe="@#+!=:") for part in parts) if chat else "*"
+    return parse_scope(f"{quote(platform, safe='')}:{path}")
+
+
+class Held(Struct, frozen=True):
+    key: str
+    send: Send
+
+
+class Sends:
+    def __init__(self, uplink: Uplink) -> None:
+        self._uplink = uplink
+        self._answering: dict[str, tuple[str, float]] = {}
+        """For each scope, the event that was last claimed there, and when."""
+        self._kept_at = 0.0
+        self._file = Path(uplink.seat.folder, "held.json")
+        self.held: dict[str, Held] = {}
+        with contextlib.suppress(OSError, DecodeError):
+            self.held = json.decode(self._file.read_bytes(), type=dict[str, Held])
+
+    async def claim(self, request: Inbound) -> Reply:
+        """Losing here only saves a model's turn: whatever happens, each send is checked again."""
+        scope = scope_of(request.place)
+        try:
+            status = await self._uplink.call(SHOW_SCOPE, ShowScope(scope=scope))
+            if not status.protected or request.event is None:
+                return go()
+            holds = status.policy and status.policy.non_owner is NonOwner.HOLD
+            if holds and status.writer not in (None, self._uplink.seat.name):
+                # Its answer is to be drafted and held, and a claim would put an empty send in the operator's queue.
+                return go()
+            key = f"event:{request.event}"
+            decision = await self._uplink.call(GUARD, Guard(scope=scope, key=key, runtime=self._uplink.seat.runtime))
+        except Unavailable:
+            return go()
+        if not decision.accepted:
+            return deny(decision.detail)
+        if decision.reservation:
+            await self.complete(decision.reservation, Result.SENT)
+        now = time.monotonic()
+        self._answering = {name: last for name, last in self._answering.items() if now - last[1] < _ANSWERING_S}
+        self._answering[scope] = (key, now)
+        return go()
+
+    async def reserve(self, request: Send) -> Reply:
+        scope = scope_of(request.place)
+        key = None if request.edit else self._key(scope, request)
+        guard = Guard(scope=scope, key=key, text=request.text, edit=request.edit, runtime=self._uplink.seat.runtime)
+        try:
+            decision = await self._uplink.call(GUARD, guard)
+        except Unavailable as error:
+            return self._offline(scope, error)
+        if decision.held and decision.hold and key:
+            self._remember({**self.held, decision.hold: Held(key, request)})
+        elif any(held.key == key for held in self.held.values()):
+            self._remember({hold: held for hold, held in self.held.items() if held.key != key})
+        if decision.accepted:
+            return go(reservation=decision.reservation)
+        return deny(f"{decision.detail} ({decision.rule})", silent=decision.silent)
+
+    async def keep_claims(self, since: float) -> None:
+        """A model's turn may outlast the lease that its claim took. Call this while turns begun `since` go on."""
+        now = time.monotonic()
+        if now - self._kept_at > _RENEW_S:
+            self._kept_at = now
+            for scope, (_, at) in list(self._answering.items()):
+                if since - _RENEW_S < at < now - _RENEW_S and now - at < _ANSWERING_S:
+                    with contextlib.suppress(PeergateError):
+                        await self._uplink.call(GUARD, Guard(scope=scope, runtime=self._uplink.seat.runtime))
+
+    async def complete(self, reservation: str, result: Result) -> None:
+        # The broker marks a reservation that is never completed as uncertain, and nobody repeats it.
+        with contextlib.suppress(PeergateError):
+            await self._uplink.call(COMPLETE, Complete(reservation=reservation, result=result))
+
+    def forget(self, hold: str) -> None:
+        self._remember({other: held for other, held in self.held.items() if other != hold})
+
+    def _key(self, scope: str, request: Send) -> str:
+        """The same words in answer to the same event are one send, and so is a repeat of what is held."""
+        for held in self.held.values():
+            if (scope_of(held.send.place), held.send.text) == (scope, request.text):
+                return held.key
+        event, at = self._answering.get(scope, ("", -_ANSWERING_S))
+        occasion = event if event and time.monotonic() - at < _ANSWERING_S else secrets.token_hex(8)
+        return f"{occasion[:200]}:{digest(request.text)}"
+
+    def _offline(self, scope: str, error: Unavailable) -> Reply:
+        known = self._uplink.protected
+        if known is None:
+            return deny(f"{error.message}, and it is not known which scopes are protected, so nothing is sent.")
+        # A send that names no chat may be going to any protected one.
+        inside = [name for name in (*known.modes, *known.frozen) if scope.endswith("*") and name.startswith(scope[:-1])]
+        if any(is_protected(known, name) for name in (scope, *inside)):
+            return deny(f"{error.message}, and {scope} is protected, so nothing is sent there.")
+        return go()
+
+    def _remember(self, held: dict[str, Held]) -> None:
+        self.held = dict(list(held.items())[-_HELD:])
+        write_private(self._file, json.encode(self.held).decode())
