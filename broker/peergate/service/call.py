@@ -27,6 +27,7 @@ T = TypeVar("T")
 LIMITS = Table("limits", Limits)
 
 _DEFAULT_LIMITS = Limits()
+_THIS_CALLS: Any = object()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,24 +103,47 @@ class Call:
     def after_commit(self, callback: Callable[[], object]) -> None:
         self.batch.callbacks.append(callback)
 
-    def audit(self, decision: Decision | None = None, *, op: str | None = None, **fields: Any) -> None:
-        """Add an audit record: see `AuditRecord` for the fields. None of them may hold a peer's text.
-
-        A change whose handler never calls this gets a bare record.
-        """
-        traceparent = fields.pop("traceparent", self.traceparent)
+    def audit(
+        self,
+        decision: Decision | None = None,
+        *,
+        op: str | None = None,
+        outcome: str = "done",
+        reason: str | None = None,
+        rule: str | None = None,
+        detail: str | None = None,
+        id: str | None = _THIS_CALLS,
+        sender: str | None = None,
+        to: str | None = None,
+        ref: str | None = None,
+        inbox_seq: int | None = None,
+        digest: str | None = None,
+        facts: dict[str, Any] | None = None,
+        traceparent: str | None = _THIS_CALLS,
+    ) -> None:
+        """Add an audit record. No field may hold a peer's text. A change that never calls this gets a bare record."""
+        if decision is not None:
+            outcome, reason, rule, detail = decision.outcome, decision.reason, decision.rule, decision.detail
+        if traceparent is _THIS_CALLS:
+            traceparent = self.traceparent
         record = AuditRecord(
             seq=0,
             at=self.now,
             actor=self.caller.name,
             op=op or self.op,
-            outcome=decision.outcome if decision else fields.pop("outcome", "done"),
-            id=fields.pop("id", self.id),
+            outcome=outcome,
+            reason=reason,
+            rule=rule,
+            detail=detail,
+            id=self.id if id is _THIS_CALLS else id,
+            sender=sender,
+            to=to,
+            ref=ref,
+            inbox_seq=inbox_seq,
+            digest=digest,
+            facts=facts,
             trace_id=traceparent and traceparent[3:35],
-            **fields,
         )
-        if decision:
-            record.reason, record.rule, record.detail = decision.reason, decision.rule, decision.detail
         self._slots[AUDIT].append(record)
         self.batch.records.append(record)
         self.audited = True

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from peergate.bus import frames
-from peergate.rules import inbound
 from peergate.rules.limits import check_size, is_limit, passed, spend_token
 from peergate.rules.loops import too_deep
 from peergate.service import conversations, holds, withdrawals
@@ -19,12 +18,11 @@ from peergate.service.members import Member
 from peergate.service.notices import notify
 from peergate.service.registry import Hook
 from peergate.service.repeats import REPEATS
-from peergate.service.settings import inbound_decision, settings_of
+from peergate.service.settings import inbound_decision, sending_refusal
 from peergate.store.mailboxes import MAILBOXES
 from peergate.store.state import Slot
 from peergate.wire import subjects
 from peergate.wire.decision import Decision, Outcome, accept, refuse, strictness
-from peergate.wire.names import EVERYONE
 from peergate.wire.ops.holds import Hold
 from peergate.wire.ops.messages import Routed
 
@@ -58,7 +56,7 @@ ON_ACKED: Hook[Callable[[Call, Member, list[int]], None]] = Hook()
 def check_letter(call: Call, sender: Member, parcel: Parcel) -> Decision | None:
     """The refusals that do not depend on the recipient."""
     letter = parcel.letter
-    refusal = inbound.may_send(settings_of(call, sender.name), settings_of(call, EVERYONE)) or check_size(
+    refusal = sending_refusal(call, sender) or check_size(
         parcel.text_bytes, letter.data, len(parcel.data_json), call.limits
     )
     for check in SEND_CHECKS:

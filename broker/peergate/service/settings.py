@@ -3,7 +3,8 @@
 from peergate.rules import inbound
 from peergate.rules.settings import switched_off
 from peergate.service.call import Call
-from peergate.service.members import Member
+from peergate.service.members import MEMBERS, Member
+from peergate.store.state import Slot, State
 from peergate.store.tables import Table
 from peergate.wire.decision import Decision
 from peergate.wire.names import EVERYONE
@@ -18,6 +19,24 @@ PAIRS = Table(
 )
 
 _NOTHING_SET = Settings(agent="")
+_PAIRS_REMEMBERED = 50_000
+
+
+class _Remembered:
+    """The rules' answers, kept until any row of a table that they are made from changes."""
+
+    def __init__(self, state: State) -> None:
+        self.senders: dict[str, Decision | None] = {}
+        self.pairs: dict[tuple[str, str], Decision] = {}
+        for rows in (state[MEMBERS], state[SETTINGS], state[PAIRS]):
+            rows.watch(self._forget)
+
+    def _forget(self, *_: object) -> None:
+        self.senders.clear()
+        self.pairs.clear()
+
+
+_REMEMBERED = Slot(_Remembered)
 
 
 def pair_key(agent: str, sender: str) -> str:
@@ -36,15 +55,30 @@ def may_list(call: Call, agent: Member) -> bool:
     return may_list(call, parent) if parent else True
 
 
+def sending_refusal(call: Call, sender: Member) -> Decision | None:
+    remembered = call[_REMEMBERED].senders
+    if sender.name not in remembered:
+        remembered[sender.name] = inbound.may_send(settings_of(call, sender.name), settings_of(call, EVERYONE))
+    return remembered[sender.name]
+
+
 def inbound_decision(call: Call, sender: Member, recipient: Member) -> Decision:
     """What the settings say about this pair. Limits and other features' checks are added in `mail.judge`."""
-    settings = call[SETTINGS].get
+    remembered = call[_REMEMBERED].pairs
+    if decision := remembered.get((sender.name, recipient.name)):
+        return decision
     facts = inbound.Facts(
         sender=sender,
         recipient=recipient,
-        sender_settings=settings(sender.name, _NOTHING_SET),
-        recipient_settings=settings(recipient.name, _NOTHING_SET),
-        tenant_settings=settings(EVERYONE, _NOTHING_SET),
+        sender_settings=settings_of(call, sender.name),
+        recipient_settings=settings_of(call, recipient.name),
+        tenant_settings=settings_of(call, EVERYONE),
         pair=call[PAIRS].get(pair_key(recipient.name, sender.name)),
     )
-    return inbound.decide(facts, call.now)
+    decision = inbound.decide(facts, call.now)
+    # An allowance is the one fact that changes with the time alone.
+    if not (facts.pair and facts.pair.allowed_until):
+        if len(remembered) >= _PAIRS_REMEMBERED:
+            remembered.clear()
+        remembered[sender.name, recipient.name] = decision
+    return decision

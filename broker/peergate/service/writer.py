@@ -150,7 +150,8 @@ class Writer:
         for _ in range(_TIMERS_A_ROUND):
             if not self._state.timers_due(self._dispatcher.now()):
                 break
-            await run("timer", partial(_fire, *self._state.pop_timer()))
+            if timer := self._state.pop_timer():
+                await run("timer", partial(_fire, *timer))
         while self._intake.overflowed:
             await run("request", partial(_record_overflow, self._intake.overflowed.popitem()[1]))
         while self._jobs:

@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 # Lua's unpack() takes fewer than 8,000 values. The number is even, so that fields stay with their values.
 _ARGUMENTS = 2000
+_TIMERS = 4096
 
 
 def variadic(verb: str, name: str, arguments: Sequence[str]) -> Iterator[Command]:
@@ -57,8 +58,11 @@ class State:
         self.undo: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
         """How to take back each change made by the request being decided."""
         self.changed: dict[Part, None] = {}
-        self.timers: list[tuple[datetime, str, str]] = []
-        """A heap of (when, table, key). An entry is a hint: the row may have changed since."""
+        self.due_times: dict[str, Callable[[str], datetime | None]] = {}
+        """For each table with timers, when the row under a key is due."""
+        # A heap of (when, table, key). An entry is a hint: the row may have changed since.
+        self._timers: list[tuple[datetime, str, str]] = []
+        self._timers_tidy_at = _TIMERS
         self.slots: dict[Slot[Any], Any] = {}
         for slot in Slot.declared:
             self.slots[slot] = slot.make(self)
@@ -80,11 +84,23 @@ class State:
             action, arguments = self.undo.pop()
             action(*arguments)
 
-    def timers_due(self, now: datetime) -> bool:
-        return bool(self.timers) and self.timers[0][0] <= now
+    def set_timer(self, when: datetime, table: str, key: str) -> None:
+        heapq.heappush(self._timers, (when, table, key))
+        if len(self._timers) > self._timers_tidy_at:
+            self._timers = list({timer for timer in self._timers if self._is_live(timer)})
+            heapq.heapify(self._timers)
+            self._timers_tidy_at = 2 * len(self._timers) + _TIMERS
 
-    def pop_timer(self) -> tuple[str, str]:
-        return heapq.heappop(self.timers)[1:]
+    def timers_due(self, now: datetime) -> bool:
+        return bool(self._timers) and self._timers[0][0] <= now
+
+    def pop_timer(self) -> tuple[str, str] | None:
+        """The earliest timer's table and key, or None if its row has changed since."""
+        timer = heapq.heappop(self._timers)
+        return timer[1:] if self._is_live(timer) else None
+
+    def _is_live(self, timer: tuple[datetime, str, str]) -> bool:
+        return self.due_times[timer[1]](timer[2]) == timer[0]
 
     def seal(self) -> list[Command]:
         """Close the batch. Later changes belong to the next one."""

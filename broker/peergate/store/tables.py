@@ -1,6 +1,5 @@
 """Tables that are kept whole in memory, each backed by one Redis hash."""
 
-import heapq
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Mapping, ValuesView
 from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
@@ -60,6 +59,8 @@ class Rows(Part, Generic[V]):
         self._indexes: dict[str, dict[Hashable, dict[str, V]]] = {name: {} for name in table.indexes}
         self._watchers: list[Watcher[V]] = []
         self.get = self._rows.get
+        if due := table.due:
+            state.due_times[table.name] = lambda key: due(self._rows[key]) if key in self._rows else None
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -126,6 +127,6 @@ class Rows(Part, Generic[V]):
                 index.setdefault(value, {})[key] = row
         due = self._table.due
         if due and row is not None and (when := due(row)) and (old is None or due(old) != when):
-            heapq.heappush(self._state.timers, (when, self._table.name, key))
+            self._state.set_timer(when, self._table.name, key)
         for watcher in self._watchers:
             watcher(key, old, row)

@@ -5,6 +5,7 @@ import random
 import re
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -69,6 +70,11 @@ def _parse_dotted(text: str, form: re.Pattern[str], expected: str) -> str:
 
 def parse_address(text: str) -> str:
     """An agent's name or a `#topic`."""
+    return _parse_address(text) if len(text) <= _TOPIC_LENGTH else _parse_address.__wrapped__(text)
+
+
+@lru_cache(maxsize=4096)
+def _parse_address(text: str) -> str:
     return parse_topic(text) if text.lstrip().startswith("#") else parse_name(text)
 
 

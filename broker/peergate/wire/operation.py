@@ -27,7 +27,8 @@ class Change(Query, frozen=True, kw_only=True):
     id: Id | None = None
 
     def __post_init__(self) -> None:
-        normalise(self, "id", parse_id)
+        if self.id is not None:
+            normalise(self, "id", parse_id)
 
     def content(self) -> "Change":
         """What a retry must repeat exactly."""
