@@ -171,8 +171,16 @@ def _too_late(call: Call, held: Hold, target: HoldState) -> Decision | None:
 
 def _audit(call: Call, held: Hold, decision: Decision, op: str | None) -> None:
     facts = {"state": held.state, "kind": held.kind}
-    where = {"id": held.id, "sender": held.sender, "to": held.to, "ref": held.hold, "traceparent": held.traceparent}
-    call.audit(decision, op=op, facts=facts, **where)
+    call.audit(
+        decision,
+        op=op,
+        id=held.id,
+        sender=held.sender,
+        to=held.to,
+        ref=held.hold,
+        facts=facts,
+        traceparent=held.traceparent,
+    )
 
 
 @when_due(HOLDS)

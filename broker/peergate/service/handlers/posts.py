@@ -37,7 +37,7 @@ def _earlier_arrivals(call: Call, request: Post) -> Iterator[tuple[ColdTable[Any
 def post(call: Call, request: Post) -> Posted:
     id, row = request.id or new_id(), call[CONVERSATIONS].get(request.conversation)
     if row is None or not seat_of(call, row.id, call.caller.name):
-        call.audit(refusal := _OUTSIDER if row else _UNKNOWN, id=id, ref=row and row.id)
+        call.audit(refusal := _OUTSIDER if row else _UNKNOWN, id=id, ref=row.id if row else None)
         return Posted.of(refusal, id=id)
     others = _others(call, row.id)
     parcel = Parcel(_letter(call, id, row, request, others))
