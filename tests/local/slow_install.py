@@ -23,7 +23,9 @@ def serves(command, folder, **env):
     env = clean_environment(PEERGATE_HOME=str(folder / "home"), **env)
     options = {"cwd": folder, "env": env}
     with (folder / "up.log").open("wb") as log:
-        up = subprocess.Popen([command, "up", "--port", "0", "--console-port", "0"], stdout=subprocess.PIPE, stderr=log, **options)
+        up = subprocess.Popen(
+            [command, "up", "--port", "0", "--console-port", "0"], stdout=subprocess.PIPE, stderr=log, **options
+        )
     try:
         console = wait_until_ready(up, folder / "up.log").split()[-1]
         for arguments in ("agent add ada", "agent add bob", "send --as ada bob hello", "doctor"):
