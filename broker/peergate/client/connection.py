@@ -23,6 +23,8 @@ from peergate.wire.operation import Change, Operation, Q, R
 _WINDOW = 512
 _TICK_S = 0.1
 _SILENCE_S = 2.0
+# Gentle, so that a repeat comes soon after a standby has taken over.
+_BACKOFF = 1.1
 
 _ERROR = b'{"error":'
 _BUSY = (b'{"error":{"code":"unavailable"', b'{"error":{"code":"too_many_in_flight"')
@@ -164,7 +166,7 @@ class Connection:
                 pending.answer.set_result(None)
             elif stalled or now >= pending.repeat_at:
                 repeats.append(pending.frame)
-                pending.patience *= 1 if stalled else 2
+                pending.patience *= 1 if stalled else _BACKOFF
                 pending.repeat_at = now + pending.patience
         self._link.write(repeats)
         self._timer = self._loop.call_later(_TICK_S, self._tick) if self._pending else None
