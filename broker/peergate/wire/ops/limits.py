@@ -46,6 +46,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     conversations_kept: Count = 1_000
     conversation_ttl_s: Seconds = 7 * DAY_S
     conversation_rest_s: Seconds = 600
+    unfinished_actions: Count = 10_000
+    proposals_cancelled: Count = 1_000
     delegation_depth: Count = 3
     delegation_children: Count = 8
     delegation_ttl_s: Seconds = DAY_S
