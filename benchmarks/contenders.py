@@ -1,6 +1,7 @@
 """The paths that the message benchmark compares. Each is a sender and an acknowledging receiver in one process."""
 
 import asyncio
+import itertools
 import json
 import os
 import secrets
@@ -13,10 +14,11 @@ import nats
 from nats.aio.client import RawCredentials
 
 import peergate
+from measuring import each
 from peergate.local import binaries
 from support.broker import free_port
 
-UNLIMITED = {"pair_burst": 10**9, "pair_rate_per_s": 10**9, "inbox_depth": 10**9, "repeat_count": 10**9}
+UNLIMITED = dict.fromkeys(("pair_burst", "pair_rate_per_s", "inbox_depth", "repeat_count", "loop_depth"), 10**9)
 
 
 @asynccontextmanager
@@ -64,46 +66,52 @@ async def jetstream(_broker, received):
             await receiver.close()
 
 
-async def pair(broker):
-    """The names and credentials of two new agents."""
-    async with peergate.operate(broker.operator_creds) as operator:
+async def new_agents(broker, count):
+    """The names and credentials of new agents, whose limits are out of the way."""
+    async with peergate.operate(broker.operator_creds, timeout=120) as operator:
         await operator.set_limits(**UNLIMITED)
-        names = [f"{role}-{secrets.token_hex(3)}" for role in ("sender", "receiver")]
-        return [(name, await operator.add_agent(name)) for name in names]
+        names = [f"agent-{secrets.token_hex(5)}" for _ in range(count)]
+        return list(zip(names, await each(operator.add_agent, names), strict=True))
+
+
+async def stock_client(broker, name, creds):
+    prefix = f"peergate.reply.main.{name}"
+    return await nats.connect(broker.url, user_credentials=RawCredentials(creds), inbox_prefix=prefix)
 
 
 @asynccontextmanager
-async def stock(broker, received):
-    """nats-py through peergate, one message a request."""
-    agents = await pair(broker)
-    sender, receiver = [
-        await nats.connect(
-            broker.url, user_credentials=RawCredentials(creds), inbox_prefix=f"peergate.reply.main.{name}"
-        )
-        for name, creds in agents
-    ]
-    subject, to = f"peergate.call.main.{agents[0][0]}.message.send", agents[1][0]
+async def stock(broker, received, *, agents=2, talking=2):
+    """nats-py through peergate, one message a request. All `agents` listen, and the pairs of `talking` take turns."""
 
     async def handle(message):
         received(json.loads(message.data)["text"])
         await message.ack()
 
-    await receiver.subscribe(f"peergate.inbox.main.{to}.direct", cb=handle)
-    await receiver.request(f"peergate.call.main.{to}.broker.whoami", b"", timeout=60)
+    async def listen(name, creds):
+        client = await stock_client(broker, name, creds)
+        await client.subscribe(f"peergate.inbox.main.{name}.direct", cb=handle)
+        await client.request(f"peergate.call.main.{name}.broker.whoami", b"", timeout=60)
+        return name, client
+
+    clients = [await listen(*agent) for agent in await new_agents(broker, agents)]
+    routes = itertools.cycle(
+        (sender, f"peergate.call.main.{name}.message.send", to)
+        for (name, sender), (to, _) in zip(clients[:talking:2], clients[1:talking:2], strict=True)
+    )
 
     async def send(text):
+        sender, subject, to = next(routes)
         reply = await sender.request(subject, json.dumps({"to": to, "text": text}).encode(), timeout=60)
         assert json.loads(reply.data)["outcome"] == "accepted", reply.data
 
     yield send
-    await sender.close()
-    await receiver.close()
+    await asyncio.gather(*(client.close() for _, client in clients))
 
 
 @asynccontextmanager
 async def sdk(broker, received):
     """peergate's SDK, which also gives every message an id so that it is safe to repeat."""
-    (_, sender_creds), (to, receiver_creds) = await pair(broker)
+    (_, sender_creds), (to, receiver_creds) = await new_agents(broker, 2)
     async with (
         peergate.connect(sender_creds, url=broker.url) as sender,
         peergate.connect(receiver_creds, url=broker.url) as receiver,

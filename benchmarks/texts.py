@@ -1,6 +1,7 @@
 """Varied text of a given size: prose, source code and non-ASCII, cut from what every Python ships with."""
 
 import argparse
+import functools
 import inspect
 import random
 from pydoc_data.topics import topics
@@ -25,3 +26,8 @@ def texts(size: int, count: int = 999, seed: int = 1) -> list[str]:
         start = rng.randrange(len(source) - size)
         made.append(source[start : start + size].decode(errors="ignore"))
     return made
+
+
+@functools.cache
+def corpus_of(size: int) -> list[str]:
+    return texts(size, 999 if size < 50_000 else 60)
