@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 _ACK_WAIT_S = 0.02
 _TICK_S = 0.1
 _TIMERS_A_ROUND = 256
+_BETWEEN_PAUSES = 8
 _ACK_PREFIX = f"{subjects.ACK}."
 _DEFAULT_LIMITS = Limits()
 
@@ -137,6 +138,9 @@ class Writer:
                     await fetch(self._state, miss.wanted)
                 else:
                     self._decided.append((self._deciding.popleft(), answer))
+                    # Answers that are on disk leave now, so that their callers work while this round is decided.
+                    if self._committing and len(self._deciding) % _BETWEEN_PAUSES == 1:
+                        await asyncio.sleep(0)
             self._uncommitted.set()
             if self._intake or self._state.timers_due(dispatcher.now()):
                 self._work.set()
