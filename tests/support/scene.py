@@ -108,6 +108,6 @@ async def _memory(team, operator, reviewer, support, scraper, **_):
     await _ok(scraper, "memory.save", text="The vendor limits its API to 600 requests a minute.")
     await _ok(support, "memory.save", text="Northwind wants status updates by e-mail, not in chat.", kind="preference")
     settled = await _ok(reviewer, "memory.save", text="The staging database is rebuilt every night at 02:00 UTC.")
-    await _ok(operator, "memory.promote", memory=settled["memory"], to="fact")
+    await _ok(operator, "memory.promote", memory=settled["memory"], tier="fact")
     saved = await _ok(reviewer, "memory.save", text="Migrations on orders must be built concurrently.", kind="policy")
-    await _ok(reviewer, "memory.promote", memory=saved["memory"], to="fact", evidence=["The outage of 12 March"])
+    await _ok(reviewer, "memory.promote", memory=saved["memory"], tier="fact", evidence=["The outage of 12 March"])
