@@ -32,6 +32,7 @@ async def test_every_page_has_an_empty_state_shows_a_team_at_work_and_fits_a_pho
         await visit(console, name)
         await expect(main).to_contain_text(empty)
     await scene.play(team)
+    records = len(await team.audit())
     await console.set_viewport_size({"width": 360, "height": 700})
     for name, (_, busy) in PAGES.items():
         await visit(console, name)
@@ -39,6 +40,17 @@ async def test_every_page_has_an_empty_state_shows_a_team_at_work_and_fits_a_pho
         assert not re.search(r"undefined|NaN|\[object|\bnull\b", await main.inner_text()), name
         overflowing = "nodes => nodes.filter(node => node.scrollWidth > node.clientWidth).length"
         assert await console.locator("html, main, .sheet").evaluate_all(overflowing) == 0, name
+    assert len(await team.audit()) == records, "looking changes nothing"
+
+    await console.get_by_role("button", name="Promotion").click()
+    await confirm(console, "Approve", "Approve")
+    await expect(console.locator(".rows .settled")).to_contain_text("approved")
+    facts = await (await team.stock("reviewer")).call("memory.search", query="migrations", min_tier="fact")
+    assert [record["promoted_by"] for record in facts["records"]] == ["operator"]
+    await console.set_viewport_size({"width": 1280, "height": 800})
+    await console.get_by_role("button", name="slack:c042").click()
+    await console.get_by_role("region", name="Review").get_by_role("button", name="Release").click()
+    await expect(console.locator(".rows .settled")).to_contain_text(["released", "approved"])
 
     await visit(console, "Conversations")
     await console.get_by_role("link", name="Add the index now").click()
@@ -57,10 +69,12 @@ async def test_every_page_has_an_empty_state_shows_a_team_at_work_and_fits_a_pho
 async def test_inbound_modes_and_freezes_take_effect(console, team):
     ada, _ = await team.stock("ada"), await team.add("bob")
     await visit(console, "Agents")
-    await console.get_by_label("Inbound mode of bob").select_option("refuse")
-    await expect(console.get_by_text("Inbound mode of bob: refuse.")).to_be_visible()
-    assert (await ada.send("bob", "one"))["outcome"] == "refused"
-    await console.get_by_label("Inbound mode of bob").select_option("Default")
+    for mode, outcome in (("Refuse", "refused"), ("Default", "accepted")):
+        await console.get_by_role("button", name="Change the inbound mode of bob").click()
+        await console.get_by_label("Mail to this agent").select_option(label=mode)
+        await console.get_by_role("button", name="Save").click()
+        await expect(console.get_by_text(f"Inbound mode of bob: {mode.lower()}.")).to_be_visible()
+        assert (await ada.send("bob", mode))["outcome"] == outcome
 
     for freeze, lift in (("Freeze ada", "Unfreeze ada"), ("Freeze all", "Frozen")):
         await confirm(console, freeze, "Freeze")
@@ -90,6 +104,7 @@ async def test_the_audit_is_searched_and_leads_to_one_senders_timeline_and_trace
     await expect(found).to_have_count(2)
     await found.last.get_by_role("link", name="Timeline").click()
     await expect(console.get_by_role("main")).to_contain_text(f"{id} from ada")
+    await expect(console.get_by_text("It waits unread in the mailbox of bob.")).to_be_visible()
     await expect(console.locator(".timeline li")).to_have_count(1)
     await expect(console.get_by_role("link", name="Trace")).to_have_attribute(
         "href", f"http://127.0.0.1:16686/trace/{trace_id}"

@@ -91,7 +91,7 @@ async def _serve(interceptor: Interceptor, listener: socket.socket, url: str, na
         # Its own session keeps Ctrl-C from it. It ends when the socket pair closes, however this process ends.
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "peergate.console", *map(str, descriptors), url],
-            env=os.environ | {"PEERGATE_URL": nats_url},
+            env=os.environ | {"PEERGATE_URL": nats_url, "OTEL_SDK_DISABLED": "true"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             pass_fds=descriptors,

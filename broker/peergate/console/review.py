@@ -7,6 +7,7 @@ from msgspec import json, to_builtins
 
 from peergate.rules.inert import neutralise
 
+_ONE_LINE = 40
 _BACKSLASH = re.compile(r"\\")
 
 
@@ -47,4 +48,5 @@ def pieces(original: str, inert: str) -> list[str]:
 
 
 def _exact(value: object) -> str:
-    return json.format(json.encode(value), indent=2).decode()
+    encoded = json.encode(value)
+    return json.format(encoded, indent=0 if len(encoded) <= _ONE_LINE else 2).decode()

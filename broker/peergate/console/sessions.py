@@ -65,8 +65,6 @@ class Sessions:
             self._operators = {key: each for key, each in self._operators.items() if not each.connection.failure}
             if creds not in self._operators:
                 connection = Connection(Credentials.parse(creds), timeout=_TIMEOUT_S)
-                # This process ends without warning, and would lose spans that the broker's name as their parents.
-                connection.tracer = None
                 await connection.open(find_url())
                 self._operators[creds] = Operator(connection)
             return self._operators[creds]

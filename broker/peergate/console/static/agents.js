@@ -1,7 +1,7 @@
 // Agents, with their presence and inbound modes.
 
 import { call, change, live } from "./api.js";
-import { badge, button, empty, h, heading, pair, select, table, toast, when, who } from "./dom.js";
+import { ask, badge, button, empty, field, h, heading, pair, select, table, toast, when, who } from "./dom.js";
 import { freezeToggle } from "./freeze.js";
 
 const PAGE = 200;
@@ -33,18 +33,21 @@ function draw([{ agents, more }, roster, { settings, pairs }, { freezes }]) {
 
 function row(agent, peer, { operator, own, project }, frozen) {
   const { name } = agent;
-  const onchange = async ({ target }) => {
-    await (target.value ? change("inbound.set", { agent: name, mode: target.value }) : change("inbound.clear", { agent: name }));
-    toast(`Inbound mode of ${name}: ${target.value || "default"}.`);
-  };
+  async function setMode() {
+    const modes = field("Mail to this agent", select({ name: "mode" }, MODES, operator?.inbound ?? ""));
+    const form = await ask(`Inbound mode of ${name}`, [modes, h("p.soft", "A pair's own setting comes first, and the agent may tighten this.")], "Save");
+    if (!form) return;
+    await (form.mode ? change("inbound.set", { agent: name, mode: form.mode }) : change("inbound.clear", { agent: name }));
+    toast(`Inbound mode of ${name}: ${form.mode || "default"}.`);
+  }
   const about = [peer.role, peer.runtime, agent.host, agent.parent && `for ${agent.parent}`].filter(Boolean).join(" · ");
   const mismatch = agent.reported_mode && agent.reported_mode !== agent.permission_mode;
   return [
     [h("span.chips", who(name), frozen && badge("frozen")), about && h("small.under", about)],
-    [h(`span.dot.${PRESENCE[peer.state]}`, peer.state), peer.since && h("small", "since ", when(peer.since))],
+    [h(`span.dot.${PRESENCE[peer.state]}`, peer.state), peer.since && h("small", when(peer.since))],
     [badge(agent.permission_mode), mismatch && h("small", `reports ${agent.reported_mode}`)],
     [
-      select({ "aria-label": `Inbound mode of ${name}`, onchange }, MODES, operator?.inbound ?? ""),
+      button([badge(operator?.inbound ?? "default"), "Change"], setMode, "quiet.small.mode", { "aria-label": `Change the inbound mode of ${name}` }),
       own?.inbound && h("small", `tightened to ${own.inbound} by itself`),
       project?.inbound && h("small", `its project asks for ${project.inbound}`),
     ],

@@ -4,6 +4,7 @@ import { fill, h } from "./dom.js";
 
 const TOKEN = "peergate.session";
 const REFRESH_MS = 2000;
+const RETRY_MS = 8000;
 
 /** Fires `pulse` with each answer of `broker.pulse`, `acted` after a change, and `ended` when the session is over. */
 export const events = new EventTarget();
@@ -50,7 +51,7 @@ export function live(signal, load, draw) {
   const root = h("div.live", { "aria-busy": "true" });
   let [shown, loadedAt, turn, loading] = ["", 0, 0, false];
   const inUse = () =>
-    root.querySelector("tr:hover :is(a, button, select), :is(a, button):hover, select:focus") ||
+    root.querySelector("tr:hover :is(a, button), :is(a, button):hover") ||
     (!getSelection().isCollapsed && root.contains(getSelection().anchorNode));
 
   async function refresh(forced) {
@@ -62,7 +63,10 @@ export function live(signal, load, draw) {
     [loading, loadedAt] = [false, Date.now()];
     root.removeAttribute("aria-busy");
     if (data instanceof Error) {
-      if (forced || !shown) [shown] = ["", fill(root, h("p.note.bad", data.message))];
+      // A failed request is audited, so it is not repeated at once.
+      loadedAt += RETRY_MS;
+      shown = "";
+      fill(root, h("p.note.bad", data.message));
       return;
     }
     const text = JSON.stringify(data);
@@ -70,7 +74,7 @@ export function live(signal, load, draw) {
     const focused = root.contains(document.activeElement) && identity(document.activeElement);
     shown = text;
     fill(root, draw(data));
-    if (focused) [...root.querySelectorAll("a, button, select")].find((each) => identity(each) === focused)?.focus();
+    if (focused) [...root.querySelectorAll("a, button")].find((each) => identity(each) === focused)?.focus();
   }
 
   events.addEventListener("pulse", () => refresh(false), { signal });

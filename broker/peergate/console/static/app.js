@@ -62,10 +62,12 @@ function route() {
     link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
     if (link.ariaCurrent) link.parentNode.scrollLeft = link.offsetLeft - 80;
   }
+  // A filter is applied by drawing the page again, which must not cost a keyboard its place.
+  const control = main.dataset.page === name && main.contains(document.activeElement) && document.activeElement.ariaLabel;
   main.dataset.page = name;
   fill(main, PAGES[name][1](visit.signal, Object.fromEntries(new URLSearchParams(query))));
   main.scrollTop = 0;
-  main.focus({ preventScroll: true });
+  ([...main.querySelectorAll("select, input")].find((each) => each.ariaLabel === control) ?? main).focus({ preventScroll: true });
   retitle();
 }
 

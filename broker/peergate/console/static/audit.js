@@ -71,7 +71,7 @@ function row(record) {
   return [
     exactly(record.at),
     h("code.op", record.op),
-    [record.to ? pair(senderOf(record), record.to) : h("b", senderOf(record)), record.sender && record.sender !== record.actor && h("small", `by ${record.actor}`)],
+    [pair(senderOf(record), record.to), record.sender && record.sender !== record.actor && h("small", `by ${record.actor}`)],
     badge(outcomeOf(record)),
     record.detail && h("span.soft", record.detail),
     (story || record.trace_id) && h("span.links", story && timelineLink({ ...story, at: record.seq }, "Timeline"), record.trace_id && traceLink(record.trace_id)),
@@ -97,11 +97,18 @@ function timeline(signal, { timeline: id, sender, at }) {
     } while (cursor && !signal.aborted && found.size < LONGEST_STORY);
   }
 
+  async function conclude() {
+    const delivered = [...found.values()].filter((record) => record.inbox_seq && record.to);
+    if (!found.size) return fill(progress, "The audit trail has no record of this id.");
+    if (found.size >= LONGEST_STORY) return fill(progress, "There may be more steps than these.");
+    if (delivered.length !== 1) return fill(progress);
+    const [{ to, inbox_seq }] = delivered;
+    const { unread } = await call("inbox.check", { agent: to, seqs: [inbox_seq] });
+    fill(progress, unread.length ? `It waits unread in the mailbox of ${to}.` : `It has left the mailbox of ${to}.`);
+  }
+
   const searches = at ? [scan("before", Number(at) + 1), scan("after", Number(at))] : [scan("before")];
-  Promise.all(searches).then(
-    () => fill(progress, found.size >= LONGEST_STORY ? "There may be more steps than these." : !found.size && "The audit trail has no record of this id."),
-    (error) => fill(progress, error.message),
-  );
+  Promise.all(searches).then(conclude).catch((error) => fill(progress, error.message));
   const back = h("a.back", { href: "#/audit" }, icon("back"), "Audit");
   return [back, heading("Timeline", [h("code", id), sender && ` from ${sender}`], trace), h("section.card.padded", steps, progress)];
 }

@@ -71,7 +71,7 @@ const ICONS = {
 
 export const icon = (name) => h("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": "true" }, h("path", { d: ICONS[name] }));
 
-export const hue = (name) => [...name].reduce((sum, letter) => (sum * 37 + letter.charCodeAt(0) * 11) % 360, 7);
+export const hue = (name) => [...name].reduce((sum, letter) => (sum * 131 + letter.charCodeAt(0) * 47) % 359, 7);
 
 export const avatar = (name) =>
   h("span.avatar", { vars: { hue: hue(name) }, "aria-hidden": "true" }, name.match(/\w/)?.[0] ?? "?");
@@ -79,7 +79,7 @@ export const avatar = (name) =>
 export const who = (name) => h("span.who", avatar(name), h("span", name));
 
 export const pair = (sender, to) =>
-  h("span.pair", h("b", sender), icon("arrow"), h("span.spoken", " to "), h("b", to));
+  h("span.pair", h("b", sender), to && to !== sender && [icon("arrow"), h("span.spoken", " to "), h("b", to)]);
 
 const TONES = Object.entries({
   good: "accepted accept released approved done idle online live open active verified succeeded passed gated sent",

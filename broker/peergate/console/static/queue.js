@@ -2,7 +2,7 @@
 
 import { call, events } from "./api.js";
 import { avatar, badge, button, count, empty, fill, h, heading, pair, select, when } from "./dom.js";
-import { KINDS, review } from "./review.js";
+import { KINDS, gist, review } from "./review.js";
 import { allow, deny, release } from "./settle.js";
 
 const PAGE = 100;
@@ -40,10 +40,11 @@ export function queuePage(signal, query) {
 
   function add(hold) {
     const box = h("input", { type: "checkbox", "aria-label": `Select ${hold.sender} to ${hold.to}`, onchange: redraw });
-    const state = h("span.state", hold.kind !== "message" && badge(KINDS[hold.kind] ?? hold.kind, "accent"));
+    const { label, text } = gist(hold);
+    const state = h("span.state", hold.kind !== "message" && badge(label, "accent"));
     const top = h("span.line", pair(hold.sender, hold.to), when(hold.held_at));
     const why = h("span.line.why", h("span", hold.reason.replaceAll("_", " "), " · expires ", when(hold.expires_at)), state);
-    const opener = button([avatar(hold.sender), h("span.lines", top, h("span.preview", hold.preview), why)], () => show(row, true), "row");
+    const opener = button([avatar(hold.sender), h("span.lines", top, h("span.preview", text), why)], () => show(row, true), "row");
     const row = { hold, box, state, opener, node: h("li", h("label.tick", box), opener) };
     rows.set(hold.hold, row);
     list.append(row.node);
@@ -60,12 +61,12 @@ export function queuePage(signal, query) {
   }
 
   function settled(results) {
-    const was = current?.hold.state;
     for (const { hold, state } of results) mark(hold, state ?? "settled");
-    if (was === "held" && current.hold.state !== "held") {
+    if (current?.hold.state !== "held" && results.some(({ hold }) => hold === current?.hold.hold)) {
       const next = pending().find((row) => row.hold.held_at > current.hold.held_at) ?? pending()[0];
       if (next) show(next);
-      else close();
+      else desk.classList.remove("open");
+      current.opener.focus({ preventScroll: list.matches(":hover") });
     }
     redraw();
   }
@@ -122,6 +123,11 @@ export function queuePage(signal, query) {
     [desk.hidden, nothing.hidden] = [!rows.size, rows.size > 0];
   }
 
+  function press(key) {
+    const target = (ticked().length ? bar : pane).querySelector(`[data-key=${key}]`);
+    if (target?.checkVisibility({ visibilityProperty: true })) target.click();
+  }
+
   function onKey(event) {
     if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
     if (event.target.matches("select, input:not([type=checkbox])")) return;
@@ -129,8 +135,9 @@ export function queuePage(signal, query) {
     if (event.key in moves) step(moves[event.key]);
     else if (event.repeat) return;
     else if (event.key === "x") current?.box.click();
-    else if (event.key === "Escape") tickAll(false), close();
-    else if (/^[rdpa]$/.test(event.key)) (ticked().length ? bar : pane).querySelector(`[data-key=${event.key}]`)?.click();
+    else if (event.key === "Escape" && ticked().length) tickAll(false);
+    else if (event.key === "Escape") close();
+    else if (/^[rdpa]$/.test(event.key)) press(event.key);
     else return;
     event.preventDefault();
   }
@@ -165,7 +172,7 @@ function filters(filter) {
     location.hash = `#/queue?${new URLSearchParams(chosen)}`;
   };
   const name = (key, label) => h("input", { name: key, value: filter[key], placeholder: label, "aria-label": label, autocapitalize: "none" });
-  const kinds = select({ name: "kind", "aria-label": "Kind" }, [["", "Every kind"], ...Object.entries(KINDS)], filter.kind);
+  const kinds = select({ name: "kind", "aria-label": "Kind" }, [["", "Any kind"], ...Object.entries(KINDS)], filter.kind);
   const form = h("form.filters", { onchange: apply, onsubmit: apply }, kinds, name("sender", "From"), name("to", "To"));
   return form;
 }

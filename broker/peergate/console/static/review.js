@@ -7,6 +7,17 @@ import { allow, deny, release } from "./settle.js";
 
 export const KINDS = { message: "Message", send: "Send", proposal: "Proposal" };
 
+const PROMOTE = "memory.promote";
+
+/** A proposal's preview is its tool and the start of its arguments as JSON, of which a row has room for one. */
+export function gist({ kind, preview }) {
+  if (kind !== "proposal") return { label: KINDS[kind] ?? kind, text: preview };
+  const [tool] = preview.split(" ", 1);
+  const value = preview.match(tool === PROMOTE ? /"text":"((?:\\.|[^"\\])*)/ : /^\S+ \{"\w+":"((?:\\.|[^"\\])*)(?:"\})?$/)?.[1];
+  if (tool === PROMOTE) return { label: "Promotion", text: value ?? preview };
+  return { label: KINDS.proposal, text: value ? `${tool}: ${value}` : preview };
+}
+
 // A second click or key press meant for the last hold must not land on this one.
 const ARM_AFTER_MS = 350;
 const RELEASING = {
@@ -16,13 +27,13 @@ const RELEASING = {
 
 const part = (title, ...body) => h("section", h("h3", title), body);
 const quote = (text) => h("div.quote.prose", text);
-const bullets = (title, items) => items?.length > 0 && part(title, h("ul.plain-list", items.map((item) => h("li.prose", item))));
+const bullets = (title, items) => items?.length > 0 && part(title, h("ul.plain-list", items.map((item) => h("li", h("div.prose", item)))));
 const note = (tone, ...text) => h(`p.note.${tone}`, icon("info"), h("span", text));
 
 export function review(hold, { settled, close }) {
   const waiting = hold.state === "held";
   const [actions, body] = [h("div.actions"), h("div.scroll", { tabindex: 0 })];
-  const kind = badge(KINDS[hold.kind] ?? hold.kind, "accent");
+  const kind = badge(gist(hold).label, "accent");
   const back = button(icon("back"), close, "quiet.close", { "aria-label": "Back to the queue" });
   let armed = false;
 
@@ -96,6 +107,9 @@ function message(body) {
   ];
 }
 
+const approving = ({ tool, executor }) =>
+  tool === PROMOTE ? "Approving gives exactly this text the tier shown, for every agent that may recall it." : `Approving lets ${executor} run exactly this action, once.`;
+
 const denial = ({ agent, by, rule }) => `This action was denied to ${agent} by ${by ?? `the rule ${rule}`}.`;
 
 const exactAction = (action) =>
@@ -106,10 +120,10 @@ function proposal({ proposal: row, text, verifications }) {
   const checked = ({ verifier, supports, method, note: remark, sources = [] }) =>
     [h("b", verifier), " ", badge(supports ? "supports" : "refutes", supports ? "good" : "bad"), " ", [method, remark, ...sources].filter(Boolean).join(" · ")];
   return [
-    row.state === "pending" && note("wait", `Approving lets ${row.executor} run exactly this action, once.`),
+    row.state === "pending" && note("wait", approving(row)),
     row.denials?.map((each) => note("bad", denial(each))),
     text && [
-      part(row.tool === "memory.promote" ? "Memory promotion" : "Exact action",
+      part(row.tool === PROMOTE ? "Memory promotion" : "Exact action",
         exactAction(text.action),
         h("p.chips", risk, row.classes.map((name) => badge(name, "plain")), badge(row.durability, "plain")),
         h("details", h("summary", "As JSON"), h("pre.quote.prose", text.action.json)),
@@ -120,7 +134,8 @@ function proposal({ proposal: row, text, verifications }) {
       bullets("Risks", text.risks),
     ],
     part("Provenance", facts([
-      ["Proposed by", `${row.proposer} (${row.origin})`],
+      ["Proposed by", row.proposer],
+      ["Through", row.origin !== "proposal" && row.origin],
       ["Asked for by", row.askers?.join(", ")],
       ["Also heard", row.influences?.join(", ")],
       ["Messages", text?.sources?.length && h("span.chips", text.sources.map(({ sender, id }) => timelineLink({ timeline: id, sender }, `${id} from ${sender}`)))],
@@ -133,7 +148,7 @@ function proposal({ proposal: row, text, verifications }) {
 async function approve({ proposal: row, text }) {
   const overrule = h("input", { type: "checkbox", name: "despite", required: true });
   const body = [
-    h("p.soft", `This gives ${row.executor} a grant to run exactly this action, once.`),
+    h("p.soft", approving(row)),
     exactAction(text.action),
     row.denials?.length > 0 && [note("bad", row.denials.map(denial).join(" ")), h("label.check", overrule, "Approve it despite that")],
   ];

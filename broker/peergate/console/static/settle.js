@@ -33,7 +33,10 @@ export async function deny(holds) {
 export async function allow(holds) {
   const messages = holds.filter((each) => each.kind === "message");
   const pairs = [...new Map(messages.map((each) => [`${each.sender} ${each.to}`, each])).values()];
-  if (!pairs.length) return toast("Only the sender and recipient of a message can be allowed.", "wait"), [];
+  if (!pairs.length) {
+    toast("Only the sender and recipient of a message can be allowed.", "wait");
+    return [];
+  }
   const body = [
     h("p.soft", "Releases all that is held from the sender to the recipient, and holds nothing more for a time. It approves nothing."),
     pairs.slice(0, PAIRS_SHOWN).map((each) => pair(each.sender, each.to)),

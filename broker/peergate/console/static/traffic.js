@@ -6,7 +6,7 @@ import { count, empty, h, heading, hue, pair, select, when } from "./dom.js";
 const OUTCOMES = { accepted: "good", held: "wait", refused: "bad" };
 const WINDOWS = [["15", "Last 15 minutes"], ["60", "Last hour"]];
 const NODES = 14;
-const PAIRS = 8;
+const PAIRS = 7;
 
 const sum = (rows, pick) => rows.reduce((so, row) => so + pick(row), 0);
 const total = (tally) => tally.accepted + tally.held + tally.refused;
@@ -26,9 +26,9 @@ function draw([{ minutes, flows, since }, status]) {
   const all = sum(minutes, total);
   const tiles = Object.entries(OUTCOMES).map(([name, tone]) => {
     const n = sum(minutes, (minute) => minute[name]);
-    return tile(name, n, tone, all ? `${n && n < all / 100 ? "under 1" : Math.round((100 * n) / all)}% of messages` : "no messages");
+    return tile(name[0].toUpperCase() + name.slice(1), n, tone, all ? `${n && n < all / 100 ? "under 1" : Math.round((100 * n) / all)}% of messages` : "no messages");
   });
-  tiles.push(tile("waiting now", status.holds, "accent", status.oldest_hold_at ? ["oldest from ", when(status.oldest_hold_at)] : "the queue is empty"));
+  tiles.push(tile("Waiting now", status.holds, "accent", status.oldest_hold_at ? ["oldest from ", when(status.oldest_hold_at)] : "the queue is empty"));
   const panel = (title, ...body) => h("section.card.padded", h("h2", title), body);
   return [
     h("div.tiles", tiles),

@@ -22,7 +22,7 @@ export function conversationsPage(signal, { id, after }) {
       h("a", { href: `#/conversations?id=${encodeURIComponent(each.conversation)}` }, h("b.prose", each.title ?? "Untitled")),
       h("span.chips.people", each.participants.map(who)),
       badge(each.close_reason ?? each.state),
-      [`${each.turns_used} of ${each.max_turns}`, h("div.meter.accent", h("i", { vars: { share: `${(100 * each.turns_used) / each.max_turns}%` } }))],
+      [`${each.turns_used} of ${each.max_turns}`, h("div.meter.accent", each.turns_used > 0 && h("i", { vars: { share: `${(100 * each.turns_used) / each.max_turns}%` } }))],
       when(each.started_at),
     ]);
     const next = () => go("conversations", { after: conversations.at(-1).conversation });
@@ -89,11 +89,9 @@ function branch(child) {
   }
   const spent = child.budget === undefined ? `spent ${amount(child.spent)}` : `spent ${amount(child.spent)} of ${amount(child.budget)}`;
   return h("div.branch",
-    h("div.between",
-      h("span.chips", who(name), badge(child.state), child.unsettled?.length > 0 && badge(count(child.unsettled.length, "unsettled action"), "wait")),
-      h("span.chips", button("Task", show, "quiet.small", { "aria-label": `Task of ${name}` }), active && button("Cancel", cancel, "plain.small", { "aria-label": `Cancel ${name}` })),
-    ),
+    h("span.chips", who(name), badge(child.state), child.unsettled?.length > 0 && badge(count(child.unsettled.length, "unsettled action"), "wait")),
     h("small", child.tools.join(", ") || "no tools", ` · ${spent} · `, active ? ["ends ", when(child.deadline)] : ["ended ", when(child.ended_at)]),
+    h("span.chips.controls", button("Task", show, "plain.small", { "aria-label": `Task of ${name}` }), active && button("Cancel", cancel, "plain.small", { "aria-label": `Cancel ${name}` })),
   );
 }
 
@@ -107,7 +105,10 @@ export function memoryPage(signal, { query = "", min_tier, offset = 0 }) {
     const next = () => go("memory", { query, min_tier, offset: Number(offset) + MEMORY_PAGE });
     return [h("div.cards", records.map(record)), more && button("Next page", next)];
   };
-  const onsubmit = (event) => (event.preventDefault(), go("memory", Object.fromEntries(new FormData(form))));
+  const onsubmit = (event) => {
+    event.preventDefault();
+    go("memory", Object.fromEntries(new FormData(form)));
+  };
   const form = h("form.filters", { role: "search", onsubmit },
     h("input.wide", { name: "query", value: query, placeholder: "Search memory", "aria-label": "Search memory" }),
     select({ name: "min_tier", "aria-label": "Tier" }, [["", "Every tier"], ["working", "Working and facts"], ["fact", "Facts"]], min_tier),
