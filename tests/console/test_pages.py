@@ -1,8 +1,12 @@
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from support import scene
+
+# The first test may have to install Chromium.
+pytestmark = pytest.mark.timeout(600)
 
 # What each page says with nothing in it, and with the scene.
 PAGES = {

@@ -6,6 +6,9 @@ from peergate.wire.ops import identity
 from support.team import eventually
 from support.web import invite
 
+# The first test may have to install Chromium.
+pytestmark = pytest.mark.timeout(600)
+
 
 @pytest.fixture
 async def ada(team):
@@ -67,6 +70,12 @@ async def test_markup_stays_text_and_what_is_hidden_is_shown(console, ada):
     await expect(data).to_contain_text(f'"n": 9223372036854775809, "1": "{markup}"')
     assert await console.locator("main img, main script, #bold, main a[href^=javascript]").count() == 0
     assert "\u202e" not in await console.locator("body").inner_text()
+
+
+async def test_the_longest_text_is_shown_to_its_end(console, ada):
+    await ada.send("bob", "/a\u200bb\n" * 36_000 + "the very end")
+    await expect(pane(console).locator(".quote")).to_contain_text("the very end")
+    await expect(pane(console).get_by_role("button", name="Release")).to_be_enabled()
 
 
 async def test_approving_a_proposal_gives_the_executor_its_grant(console, team, ada):

@@ -1,5 +1,6 @@
 """The console over plain HTTP, and in Chromium."""
 
+import fcntl
 import http.client
 import json
 import os
@@ -7,6 +8,7 @@ import secrets
 import shutil
 import subprocess
 from contextlib import asynccontextmanager
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -53,11 +55,16 @@ async def log_in(team, operator=None):
 def find_chromium():
     """The one on PATH, or else Debian's, which this installs."""
     names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
-    if not any(map(shutil.which, names)) and shutil.which("apt-get"):
-        apt = ["apt-get"] if os.geteuid() == 0 else ["sudo", "-n", "apt-get"]
-        apt += ["-qq", "-o", "DPkg::Lock::Timeout=300"]
-        subprocess.run([*apt, "update"], check=False)
-        subprocess.run([*apt, "install", "-y", "--no-install-recommends", "chromium", "fonts-dejavu-core"], check=False)
+    # Two test workers must not install it at once.
+    with Path(__file__).open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not any(map(shutil.which, names)) and shutil.which("apt-get"):
+            apt = ["apt-get"] if os.geteuid() == 0 else ["sudo", "-n", "apt-get"]
+            apt += ["-qq", "-o", "DPkg::Lock::Timeout=300"]
+            subprocess.run([*apt, "update"], check=False)
+            subprocess.run(
+                [*apt, "install", "-y", "--no-install-recommends", "chromium", "fonts-dejavu-core"], check=False
+            )
     found = next(filter(None, map(shutil.which, names)), None)
     assert found, "These tests need Chromium. Install it, or set CHROMIUM to a browser's path."
     return found

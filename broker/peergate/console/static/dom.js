@@ -4,6 +4,8 @@ const SVG = new Set(["svg", "g", "path", "rect", "circle", "line", "text", "titl
 const INVISIBLE = /(?:(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])+/gu;
 const EMOJI_JOINT = /(?<=[\p{Extended_Pictographic}\p{Emoji_Modifier}])(?:\ufe0f?\u200d(?=\p{Extended_Pictographic})|\ufe0f)/uy;
 const CODES_SHOWN = 4;
+/** Past this many marks in one text, the rest are written into it, since elements would take seconds to lay out. */
+export const MOST_MARKS = 500;
 
 export function h(selector, properties, ...children) {
   const [tag, ...classes] = selector.split(".");
@@ -28,16 +30,17 @@ export function fill(node, ...children) {
 }
 
 function reveal(node, text) {
-  let from = 0;
+  let [from, marks, plain] = [0, 0, ""];
   for (const { 0: run, index } of text.matchAll(INVISIBLE)) {
     EMOJI_JOINT.lastIndex = index;
     if (EMOJI_JOINT.exec(text)?.[0] === run) continue;
-    const mark = Object.assign(document.createElement("span"), { className: "invisible", title: "Invisible characters" });
-    mark.append(spell([...run].map((each) => each.codePointAt(0))));
-    node.append(text.slice(from, index), mark);
+    const spelled = spell([...run].map((each) => each.codePointAt(0)));
+    const mark = { className: "invisible", title: "Invisible characters", textContent: spelled };
+    if (++marks > MOST_MARKS) plain += `${text.slice(from, index)}‹${spelled}›`;
+    else node.append(text.slice(from, index), Object.assign(document.createElement("span"), mark));
     from = index + run.length;
   }
-  node.append(text.slice(from));
+  node.append(plain + text.slice(from));
 }
 
 function spell(codes) {

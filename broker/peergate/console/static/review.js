@@ -2,7 +2,7 @@
 
 import { call, change, traceLink } from "./api.js";
 import { timelineLink } from "./audit.js";
-import { ask, avatar, badge, button, count, facts, fill, h, icon, pair, toast, when } from "./dom.js";
+import { MOST_MARKS, ask, avatar, badge, button, count, facts, fill, h, icon, pair, toast, when } from "./dom.js";
 import { allow, deny, release } from "./settle.js";
 
 export const KINDS = { message: "Message", send: "Send", proposal: "Proposal" };
@@ -88,6 +88,7 @@ function origin(hold) {
 
 function message(body) {
   const [first, ...rest] = body.pieces ?? [body.text];
+  if (rest.length > MOST_MARKS) rest.push(rest.splice(MOST_MARKS).join("\\"));
   const marked = rest.map((piece) => {
     const [word] = piece.match(/^\S{0,40}/u);
     return [h("mark", { title: "Arrives as plain text, with this backslash" }, `\\${word}`), piece.slice(word.length)];
