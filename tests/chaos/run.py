@@ -118,9 +118,8 @@ async def _harass(plan, site, saboteur, load, dice, done, say):
         harmed = await saboteur.inflict(fault)
         done[fault.kind] += 1
         took = time.monotonic() - began
-        say(
-            f"{began - started:7.1f} s {load.accepted:>10,} accepted  #{done.total()} {fault.kind}: {harmed}, {took:.1f} s"
-        )
+        when = f"{began - started:7.1f} s {load.accepted:>10,} accepted"
+        say(f"{when}  #{done.total()} {fault.kind}: {harmed}, {took:.1f} s")
 
     for number, together in enumerate(rounds, 1):
         for fault in together:
