@@ -29,6 +29,7 @@ _BACKOFF = 1.1
 _ERROR = b'{"error":'
 _BUSY = (b'{"error":{"code":"unavailable"', b'{"error":{"code":"too_many_in_flight"')
 _TOO_MANY = b'{"outcome":"refused","reason":"too_many_in_flight"'
+_NO = (_ERROR, b'{"outcome":"refused"')
 _encode = json.Encoder().encode
 
 
@@ -38,10 +39,15 @@ def _decoder(reply: type) -> Callable[[bytes], Any]:
 
 
 class _Pending:
-    __slots__ = ("answer", "deadline", "frame", "patience", "repeat_at")
+    __slots__ = ("answer", "deadline", "frame", "has_id", "patience", "repeat_at", "repeated")
 
-    def __init__(self, frame: bytes, answer: "asyncio.Future[bytes | None]", now: float, timeout: float) -> None:
+    def __init__(
+        self, frame: bytes, answer: "asyncio.Future[bytes | None]", now: float, timeout: float, has_id: bool
+    ) -> None:
         self.frame = frame
+        self.has_id = has_id
+        self.repeated = False
+        """From then on only a copy's refusal counts: the broker holds every other copy to that one."""
         self.answer = answer
         self.deadline = now + timeout
         self.patience = _SILENCE_S
@@ -118,9 +124,9 @@ class Connection:
             )
         reply = b"%s%d" % (self._replies, next(self._numbers))
         frame = frames.encode(self._calls + operation.name.encode(), payload, reply, traceparent)
-        answer = await self._exchange(reply, frame, timeout or self.timeout)
+        id = getattr(request, "id", None)
+        answer = await self._exchange(reply, frame, timeout or self.timeout, id is not None)
         if answer is None:
-            id = getattr(request, "id", None)
             hint = f"It may have been carried out. Repeating it with the id {id} is safe." if id else None
             raise self.failure or Unavailable(f"{operation.name} got no answer: {self._last_stall}", hint=hint)
         try:
@@ -130,13 +136,13 @@ class Connection:
         except DecodeError as error:
             raise PeergateError(f"the answer to {operation.name} cannot be read: {error}", code="bad_reply") from None
 
-    async def _exchange(self, reply: bytes, frame: bytes, timeout: float) -> bytes | None:
+    async def _exchange(self, reply: bytes, frame: bytes, timeout: float, has_id: bool) -> bytes | None:
         now = time.monotonic()
         await self._window.acquire()
         try:
             if self._link.failure:
                 return None
-            pending = self._pending[reply] = _Pending(frame, self._loop.create_future(), now, timeout)
+            pending = self._pending[reply] = _Pending(frame, self._loop.create_future(), now, timeout, has_id)
             # During a stall it waits for the next repeat, so that it cannot overtake an earlier request.
             if not self._stall:
                 if not self._outgoing:
@@ -159,12 +165,14 @@ class Connection:
         stalled, self._stall = self._stall, None if self._link.connected else "NATS is unreachable"
         self._last_stall = stalled or self._last_stall
         repeats = []
-        for pending in self._pending.values():
+        for reply, pending in self._pending.items():
             if pending.answer.done():
                 continue
             if now >= pending.deadline:
                 pending.answer.set_result(None)
             elif stalled or now >= pending.repeat_at:
+                if pending.has_id and not pending.repeated:
+                    pending.frame, pending.repeated = pending.frame.replace(reply, reply + subjects.AGAIN, 1), True
                 repeats.append(pending.frame)
                 pending.patience *= 1 if stalled else _BACKOFF
                 pending.repeat_at = now + pending.patience
@@ -173,7 +181,7 @@ class Connection:
 
     def _receive(self, received: list[frames.Frame]) -> None:
         for subject, _, headers, payload in received:
-            pending = self._pending.get(subject)
+            pending = self._pending.get(subject.removesuffix(subjects.AGAIN))
             if pending is None:
                 if not subject.startswith(self._replies):
                     for handle in self.on_mail:
@@ -184,6 +192,8 @@ class Connection:
                 self._stall = _decoder(ErrorReply)(payload).error.message
             elif payload.startswith(_TOO_MANY):
                 self._stall = "too many requests are in flight"
+            elif pending.repeated and payload.startswith(_NO) and not subject.endswith(subjects.AGAIN):
+                continue
             elif not pending.answer.done():
                 pending.answer.set_result(payload)
 

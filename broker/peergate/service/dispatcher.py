@@ -24,6 +24,7 @@ from peergate.service.registry import FINISHERS, FORESIGHT, GUARDS, HANDLERS, La
 from peergate.store.cold import ColdRows, Miss, fetch
 from peergate.store.ids import IdRows, IdTable
 from peergate.store.state import State
+from peergate.wire import subjects
 from peergate.wire.catalog import CATALOG
 from peergate.wire.decision import Decision, Outcome, refuse
 from peergate.wire.errors import Conflict, Forbidden, PeergateError, quote
@@ -36,15 +37,19 @@ T = TypeVar("T")
 Answer = bytes | Later[Any]
 
 
-class Remembered(Struct, frozen=True, array_like=True):
+class Remembered(Struct, frozen=True, array_like=True, omit_defaults=True):
     digest: str
     answer: Raw
+    only_for: str = ""
+    """A refusal binds just the copies of one call, which share this reply subject."""
 
 
 ANSWERS = IdTable("answer", Remembered)
 
 _encode = json.Encoder().encode
 _canonical = json.Encoder(order="deterministic").encode
+# Longer than a copy can wait in a stalled server whose clients have gone elsewhere.
+_COPIES_LIVE_S = 600
 _TICK = timedelta(microseconds=1)
 _REVOKED = refuse("revoked", "identity", "This credential has been revoked.")
 _STRAY = refuse("foreign_reply_subject", "identity", "The reply subject is not under the caller's own prefix.")
@@ -138,6 +143,10 @@ class Dispatcher:
             raise
         except Exception as error:
             result, answer = error, self._failed(call, request, error)
+        if request.reply.endswith(subjects.AGAIN) and call.id and _is_final_no(result):
+            assert isinstance(answer, bytes)
+            refused = Remembered("", Raw(answer), _copy_of(request))
+            self._answers.put(f"{member.uid} {call.id}", refused, ttl_s=min(_COPIES_LIVE_S, call.limits.id_ttl_s))
         if traced:
             spans.finish(call, traced, result)
         return answer
@@ -162,7 +171,11 @@ class Dispatcher:
         if call.id:
             key = f"{call.caller.uid} {call.id}"
             digest = sha256(call.op.encode() + _canonical(body.content())).hexdigest()[:32]
-            if first := self._answers.get(key):
+            first = self._answers.get(key)
+            if first and first.only_for:
+                if first.only_for == _copy_of(request):
+                    return None, bytes(first.answer)
+            elif first:
                 if first.digest != digest:
                     raise Conflict(
                         f"the id {quote(call.id)} was already used for a different request",
@@ -210,6 +223,17 @@ def _forget_ids(call: Call, member: Member) -> None:
     for rows in call.state.slots.values():
         if isinstance(rows, IdRows):
             rows.drop_owner(member.uid)
+
+
+def _copy_of(request: Request) -> str:
+    return request.reply.removesuffix(subjects.AGAIN).decode()
+
+
+def _is_final_no(result: object) -> bool:
+    """Whether the caller will take it that nothing was done, so that no later copy may do it."""
+    if isinstance(result, PeergateError):
+        return result.code not in ("id_reused", "unavailable")
+    return isinstance(result, Decision) and result.refused
 
 
 def _finished(call: Call, operation: Operation[Any, Any], answer: bytes) -> Answer:

@@ -4,6 +4,9 @@ ACK = "ack"
 DIRECT = "direct"
 NOTICE = "notice"
 
+AGAIN = b"~again"
+"""Ends the reply subject of a copy that a client sends while the first may still be on its way."""
+
 
 def call(tenant: str, name: str, operation: str) -> str:
     return f"peergate.call.{tenant}.{name}.{operation}"
