@@ -57,7 +57,7 @@ def test_doctor_passes_a_sound_deployment_of_either_kind(site, broker):
         findings = json.loads(checked.stdout)["findings"]
         assert {finding["level"] for finding in findings} == {"ok"}, findings
         assert {finding["subject"].split()[0] for finding in findings} == {"keys", "redis", "replica", "nats"}
-        assert checked.returncode == 0
+        assert (checked.returncode, checked.stderr) == (0, "")
 
 
 def test_an_unsafe_redis_is_refused_by_the_settings_name(site):

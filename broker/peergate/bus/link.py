@@ -48,6 +48,12 @@ class _Parser(Parser):
 
 
 class _Client(Client):
+    def _connect_command(self) -> bytes:
+        # This follows the TLS handshake. nats-py never tells the stream about it, so uvloop would warn at every close.
+        if self._transport_encrypted:
+            self._transport._io_writer._protocol._over_ssl = True  # type: ignore[union-attr]
+        return super()._connect_command()
+
     async def _process_err(self, err_msg: str) -> None:
         # nats-py closes for good on most server errors, such as being a slow consumer. Reconnect instead.
         await self._error_cb(errors.Error(err_msg))

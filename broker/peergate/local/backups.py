@@ -119,7 +119,7 @@ async def _begin(store: Store, home: Home) -> None:
         return
     for node in await store.primaries():
         async for _ in snapshots.keys(node):
-            hint = "A restore never overwrites. Use a new --home, or an empty Redis."
+            hint = "A restore never overwrites. Use a new --home, or name an empty Redis in its deployment.toml."
             raise Conflict(f"Redis at {node.name} already holds a broker's data", hint=hint)
     await store.read("SET", preflight.RESTORING, 1)
 

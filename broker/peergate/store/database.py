@@ -1,5 +1,6 @@
 """Commands to Redis."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import cache
@@ -7,7 +8,6 @@ from hashlib import sha1
 from importlib.resources import files
 from typing import Any
 
-import anyio
 from redis.exceptions import NoScriptError, OutOfMemoryError, RedisError
 
 from peergate.wire.errors import Unavailable
@@ -86,7 +86,7 @@ class Database:
 @asynccontextmanager
 async def failures(timeout_s: float | None = TIMEOUT_S) -> AsyncIterator[None]:
     try:
-        with anyio.fail_after(timeout_s):
+        async with asyncio.timeout(timeout_s):
             yield
     except TimeoutError:
         raise Unavailable("Redis does not answer") from None

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import anyio
+from hiredis import pack_command
 from redis.asyncio import BlockingConnectionPool, Connection, SSLConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
@@ -56,6 +57,7 @@ class Node(Database):
         """Whether it has gone on growing, by a wide margin, since it became full."""
         self._min_replicas = min_replicas
         self._ceiling: int | None = None
+        self._spare: Connection | None = None
         self._surveyed = -_SURVEY_S
 
     async def info(self, section: str) -> dict[str, str]:
@@ -96,10 +98,12 @@ class Node(Database):
 
     async def exchange(self, commands: Sequence[Words]) -> list[Any]:
         pool = self.pool
-        connection = await pool.get_connection()  # type: ignore[no-untyped-call]
+        # One connection stays out of the pool, whose checks and locks cost as much as a round trip.
+        connection, self._spare = self._spare or await pool.get_connection(), None  # type: ignore[no-untyped-call]
+        packed = b"".join(pack_command(tuple(command)) for command in commands)
 
         async def attempt() -> list[Any]:
-            await connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+            await connection.send_packed_command(packed, check_health=False)
             return [await connection.read_response() for _ in commands]
 
         try:
@@ -110,7 +114,10 @@ class Node(Database):
                 await connection.disconnect(nowait=True)
                 await pool.release(connection)
             raise
-        await pool.release(connection)
+        if self._spare:
+            await pool.release(connection)
+        else:
+            self._spare = connection
         return answers
 
     async def aclose(self) -> None:
