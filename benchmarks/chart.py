@@ -2,7 +2,7 @@
 
 from html import escape
 
-_WIDTH, _LEFT, _RIGHT, _TOP, _PITCH = 720, 250, 80, 52, 30
+_WIDTH, _LEFT, _RIGHT, _TOP, _PITCH = 760, 290, 80, 52, 30
 _OURS, _OTHERS, _INK = "#1f6feb", "#a8b1bb", "#1f2328"
 
 

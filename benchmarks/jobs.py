@@ -62,13 +62,14 @@ async def both(bench, name):
 
 
 async def time_sends(bench, job, to, *, grows):
-    ada, stock = await both(bench, "ada")
+    (ada, stock), tool = await both(bench, "ada"), await bench.mcp("ada")
     await bench.repeat(
         job,
         grows=grows,
         stock=lambda: expect("accepted", stock.send(to, text())),
         SDK=lambda: expect("accepted", ada.send(to, text())),
         CLI=lambda: bench.cli("send", "--as", "ada", to, text()),
+        MCP=lambda: tool("send", to=to, text=text()),
     )
 
 
@@ -84,6 +85,7 @@ async def topics(bench, size):
         joined = await client.request(f"peergate.call.main.{name}.topic.join", b'{"topic": "#news"}', timeout=60)
         assert "error" not in json.loads(joined.data), joined.data
     await time_sends(bench, "send to them all", "#news", grows=10)
+    await bench.once("send to them all, 20 at once", "SDK", send_many(await bench.team.agent("ada"), "#news", 20))
     await time_sends(bench, "send to one", name, grows=1)
     operator = await bench.team.stock("operator")
     await bench.repeat("list", stock=lambda: answered(operator, "topic.list"), CLI=lambda: bench.cli("topic", "list"))
@@ -127,7 +129,12 @@ async def inbox(bench, size):
             CLI=lambda: bench.cli("inbox", "--as", "bob"),
         )
     await time_sends(bench, "send one more", "bob", grows=1)
-    await bench.once("revoke the reader", "SDK", bench.operator.revoke_agent("bob"))
+    tool = await bench.mcp("bob")
+    await bench.once("read the first page", "MCP", tool("inbox"))
+    await bench.once("read the next page", "MCP", tool("inbox"), grows=1)
+    await bench.team.add("cy")
+    await send_many(ada, "cy", size)
+    await bench.once("revoke their reader", "SDK", bench.operator.revoke_agent("cy"))
 
 
 @family(1000, "holds")
@@ -187,6 +194,8 @@ async def agents(bench, size):
         SDK=bench.operator.agents,
         CLI=lambda: bench.cli("agent", "list"),
     )
+    tool = await bench.mcp("ada")
+    await bench.repeat("one page of the roster", grows=1, MCP=lambda: tool("roster"))
     await bench.repeat(
         "roster",
         stock=lambda: paged(stock, "roster.list", "agents", "name"),
@@ -197,7 +206,7 @@ async def agents(bench, size):
         "status", grows=1, stock=lambda: answered(operator, "broker.status"), CLI=lambda: bench.cli("status")
     )
     await time_sends(bench, "send to one", names[0], grows=1)
-    await bench.repeat("suggest a misspelt name", SDK=lambda: expect("refused", ada.send(names[0] + "x", text())))
+    await bench.repeat("misspell a name, 100 at once", SDK=lambda: send_many(ada, names[0] + "x", 100, "refused"))
     await bench.once("revoke a tenth", "SDK", each(bench.operator.revoke_agent, names[: size // 10]))
     await bench.repeat("revoke one more", SDK=lambda: bench.operator.revoke_agent(names.pop()))
 
@@ -206,7 +215,7 @@ async def _time_tree(bench, root):
     operator = await bench.team.stock("operator")
     await bench.repeat(
         "list",
-        stock=lambda: paged(operator, "delegation.list", "delegations", "delegation"),
+        stock=lambda: paged(operator, "delegation.list", "delegations", "created_at"),
         SDK=bench.operator.delegations,
         CLI=lambda: bench.cli("delegation", "tree"),
     )
@@ -262,12 +271,14 @@ async def scopes(bench, size):
         return expect("accepted", ada.claim(scope(), ttl_s=3600))
 
     await bench.once("claim them", "SDK", each(claim, range(size)))
+    tool = await bench.mcp("ada")
     await bench.repeat(
         "claim one more",
         grows=1,
         stock=lambda: answered(stock, "scope.claim", scope=scope()),
         SDK=claim,
         CLI=lambda: bench.cli("scope", "claim", "--as", "ada", scope()),
+        MCP=lambda: tool("scope_claim", scope=scope()),
     )
     await bench.repeat("show the channel", stock=lambda: answered(operator, "scope.show", scope="slack:C1"))
     await bench.repeat(
@@ -314,11 +325,13 @@ async def memory(bench, size):
     ada, stock = await both(bench, "ada")
     await bench.once("save", "SDK", each(lambda _: expect("accepted", ada.remember(text())), range(size)))
     assert await bench.once("the first search", "SDK", ada.recall("class"))
+    tool = await bench.mcp("ada")
     await bench.repeat(
         "search",
         stock=lambda: answered(stock, "memory.search", query="default argument value"),
         SDK=lambda: ada.recall("default argument value"),
         CLI=lambda: bench.cli("memory", "search", "--as", "ada", "default argument value"),
+        MCP=lambda: tool("memory_search", query="default argument value"),
     )
     await bench.once("revoke their source", "SDK", bench.operator.revoke_source("ada"))
 

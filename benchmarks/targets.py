@@ -4,7 +4,7 @@
 
 What is compared takes turns, and medians are reported. Limits are raised; every check, the audit and fsync stay on.
 The first run installs the alternatives in your cache folder. `./dev bench NAME` runs benchmarks/NAME.py instead:
-messages, wide, talk, scopes, actions, memory, inert or console.
+messages, wide, talk, scopes, actions, memory, inert, hook or console.
 """
 
 import os

@@ -1,11 +1,11 @@
-"""Every family of operations at a usual size and at ten times that, through the stock client, the SDK and the CLI.
+"""Every family of operations at a usual size and at ten times that, by stock client, SDK, CLI and MCP.
 
     ./dev bench wide [--only topics holds ...] [--scale 0.1] [--rounds 3]
 
 Growth is the large figure over the small one, for the time taken and for the interceptor's CPU time. It should be near
 10 where the job is ten times as large, and near 1 where only the store is. The last column is the longest that a
-bystander in the same tenant waited for a send during the large job. `./dev bench memory`, `inert` and `console` go
-further into search, text made to be slow, and the console's pages.
+bystander in the same tenant waited for a send during the large job. `./dev bench memory`, `inert`, `hook` and
+`console` measure search in depth, text made to be slow, the hook, and the console's pages.
 """
 
 import asyncio
@@ -16,9 +16,11 @@ from contextlib import AsyncExitStack
 from typing import NamedTuple
 
 import uvloop
+from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from jobs import FAMILIES
 from measuring import cpu_s, note, parser, scratch_broker, show, timed, times
+from support.broker import PEERGATE
 from support.team import Team
 from workers import worker
 
@@ -40,10 +42,10 @@ class Sample(NamedTuple):
 class Bench:
     """What a family in `jobs.py` is given: a team on a new broker, and a stopwatch."""
 
-    def __init__(self, team, bystander, rounds):
+    def __init__(self, team, stack, bystander, rounds):
         self.team, self.operator, self.rounds = team, team.operator, rounds
         self.samples = defaultdict(list)
-        self._bystander = bystander
+        self._stack, self._bystander, self._tools = stack, bystander, {}
 
     async def once(self, job, via, work, *, grows=10):
         """Time the awaitable `work`, which should take `grows` times as long at the large size."""
@@ -68,6 +70,21 @@ class Bench:
         assert done.returncode == 0, done.stderr or done.stdout
         return done.stdout
 
+    async def mcp(self, name):
+        """A function that calls a tool of the agent's MCP server, which is started once."""
+        if name not in self._tools:
+            enter, arguments = self._stack.enter_async_context, ["mcp", "--creds", str(self.team.creds_file(name))]
+            streams = await enter(stdio_client(StdioServerParameters(command=PEERGATE, args=arguments)))
+            self._tools[name] = await enter(ClientSession(*streams))
+            await self._tools[name].initialize()
+            await self._tools[name].list_tools()
+
+        async def call(tool, /, **arguments):
+            result = await self._tools[name].call_tool(tool, arguments)
+            assert not result.is_error and '"outcome":"refused"' not in result.content[0].text, result
+
+        return call
+
 
 async def measure(family, size, rounds):
     async with AsyncExitStack() as stack:
@@ -75,7 +92,7 @@ async def measure(family, size, rounds):
         team = await Team(broker, "main", broker.operator_creds.read_text(), stack).open()
         await team.operator.set_limits(**dict.fromkeys(_RAISED.split(), 10**6))
         bystander = worker("bystander", sys.executable, broker.url, broker.operator_creds)
-        bench = Bench(team, await stack.enter_async_context(bystander), rounds)
+        bench = Bench(team, stack, await stack.enter_async_context(bystander), rounds)
         await bench.once("nothing", "", asyncio.sleep(0.3), grows=1)
         await family(bench, size)
     return {
@@ -86,7 +103,7 @@ async def measure(family, size, rounds):
 
 def row(job, via, grows, small, large):
     remarks = {
-        "GROWS": large.ms > _SLACK * grows * small.ms + _NOISE_MS,
+        "GROWS": all(big > _SLACK * grows * few + _NOISE_MS for few, big in zip(small[:2], large[:2], strict=True)),
         "BLOCKS": large.worst_wait_ms > _LONG_WAIT_MS,
     }
     growth = (times(large.ms / small.ms), times(large.cpu_ms / max(small.cpu_ms, 0.01)), f"{grows}x")
@@ -104,7 +121,9 @@ def main():
         small, large = (uvloop.run(measure(family, count, options.rounds)) for count in (few, 10 * few))
         columns = ("via", "small, ms", "large, ms", "its CPU", "growth", "of CPU", "due", "worst wait, ms", "")
         show((f"{few:,} and {10 * few:,} {unit}", *columns), [row(*job, small[job], large[job]) for job in large])
-    note(f"\nGROWS: over {_SLACK} times the growth that is due. BLOCKS: a bystander waited over {_LONG_WAIT_MS} ms.")
+    note(
+        f"\nGROWS: over {_SLACK} times the growth that is due, in both. BLOCKS: a bystander waited over {_LONG_WAIT_MS} ms."
+    )
 
 
 if __name__ == "__main__":
