@@ -121,9 +121,7 @@ def main():
         small, large = (uvloop.run(measure(family, count, options.rounds)) for count in (few, 10 * few))
         columns = ("via", "small, ms", "large, ms", "its CPU", "growth", "of CPU", "due", "worst wait, ms", "")
         show((f"{few:,} and {10 * few:,} {unit}", *columns), [row(*job, small[job], large[job]) for job in large])
-    note(
-        f"\nGROWS: over {_SLACK} times the growth that is due, in both. BLOCKS: a bystander waited over {_LONG_WAIT_MS} ms."
-    )
+    note(f"\nGROWS: both grew over {_SLACK} times as much as is due. BLOCKS: a wait of over {_LONG_WAIT_MS} ms.")
 
 
 if __name__ == "__main__":
