@@ -99,11 +99,11 @@ class Rows(Part, Generic[V]):
             self._set(name, row)
 
     def drain(self) -> Iterator[Command]:
-        kept: list[str | bytes] = []
+        kept: list[str] = []
         gone: list[str] = []
         for name in self._dirty:
             if name in self._rows:
-                kept += (name, _encode(self._rows[name]))
+                kept += (name, _encode(self._rows[name]).decode())
             else:
                 gone.append(name)
         self._dirty.clear()
