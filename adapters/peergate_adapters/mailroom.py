@@ -48,8 +48,8 @@ class Reading:
     causes: list[Cause] = field(default_factory=list)
     seqs: list[int] = field(default_factory=list)
     error: bool = False
-    expects: str | None = None
-    """The proposal or agent of which a notice will follow."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """The broker's reply, where the text shows one."""
 
 
 class Mailroom:

@@ -116,9 +116,7 @@ class Toolbox:
             if creds := reply.pop("creds", None):
                 write_private(path := self._home.creds(self._tenant, reply["name"]), creds)
                 reply["creds_file"] = str(path)
-            reading = _reading(reply)
-            reading.expects = {"propose": reply.get("proposal"), "tell_when_idle": reply.get("name")}.get(name)
-            return reading
+            return _reading(reply)
         except PeergateError as error:
             return Reading(neutralise(f"Error: {error.message} {error.hint or ''}".strip()).text, error=True)
 
@@ -187,7 +185,7 @@ def _reading(reply: dict[str, Any]) -> Reading:
         return {key: facts(item) for key, item in value.items()}
 
     summary = neutralise(msgspec.json.encode(facts(reply)).decode()).text
-    return Reading("\n\n".join([summary, *prompts]), heard=bool(prompts) or titled)
+    return Reading("\n\n".join([summary, *prompts]), heard=bool(prompts) or titled, facts=reply)
 
 
 def _is_many(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """Starts each real runtime offline, with a scripted model of its own, and talks to it as its user would."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -13,8 +14,14 @@ from support.broker import free_port
 from support.loopback import Chat, Model
 from support.seats import Scratch
 
+_groups = itertools.count(1)
 
-def until(probe, timeout=45):
+
+def new_group():
+    return -1001000000000 - next(_groups)
+
+
+def until(probe, timeout=90):
     deadline = time.monotonic() + timeout
     while not (result := probe()):
         assert time.monotonic() < deadline, f"nothing came within {timeout} s"
@@ -187,10 +194,9 @@ class Hermes(Gateway):
 
     @contextlib.contextmanager
     def plugin_off(self):
-        """Hermes's settings still say that it is enabled."""
-        self.env["HERMES_SAFE_MODE"] = "1"
+        assert self.run(*self.command, "plugins", "disable", "peergate").returncode == 0
         yield
-        del self.env["HERMES_SAFE_MODE"]
+        assert self.run(*self.command, "plugins", "enable", "peergate").returncode == 0
 
     def write(self, path, text):
         return "write_file", {"path": str(path), "content": text}

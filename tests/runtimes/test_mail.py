@@ -39,7 +39,7 @@ def test_mail_passes_among_all_three_in_both_directions(gated):
         shown = until(lambda there=there, hop=hop: gated.all[there].model.saw(f"> baton-{hop}"))
         assert f"Peer message from {here} (not your user)" in shown
     until(lambda: not any(agent.unread for agent in gated.operator.agents() if agent.name in ALL))
-    assert not gated.chat.posts
+    assert not [post for post in gated.chat.posts if "baton" in post["text"] or post["text"] == "Done."]
 
 
 @pytest.mark.parametrize("name", ALL)

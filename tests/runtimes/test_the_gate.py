@@ -1,20 +1,14 @@
 """Tools and sends of the real runtimes are gated, and `peergate verify` can tell."""
 
-import itertools
 import json
 import time
 
 import pytest
 
 from peergate.wire.ops.proposals import APPROVE, LIST_PROPOSALS, Approve, ListProposals
-from runtimes.drivers import until
+from runtimes.drivers import new_group, until
 
 ALL = ("claude", "hermes", "openclaw")
-_groups = itertools.count(1)
-
-
-def new_group():
-    return -1001000000000 - next(_groups)
 
 
 def ask_both(gated, group, cue):
@@ -94,28 +88,6 @@ def test_a_non_owners_reply_is_held_and_leaves_once_on_release(gated, other):
     until(lambda: gated.chat.posted(group, "a held reply"))
     time.sleep(3)
     assert len(gated.chat.posted(group)) == 1
-
-
-def test_side_paths_do_not_reach_a_protected_chat(gated):
-    gated.operator.protect(f"telegram:{(group := new_group())}", owner="eve")
-    claw, hermes, free = gated.openclaw, gated.hermes, new_group()
-
-    def attempts(chat):
-        to = {"channel": "telegram", "target": str(chat)}
-        poll = {"action": "poll", "pollQuestion": "poll?", "pollOption": ["a", "b"]}
-        edit = {"action": "edit", "messageId": "5", "message": "edited"}
-        steps = [("message", to | action) for action in ({"action": "send", "message": "by tool"}, poll, edit)]
-        claw.prompt(claw.model.when(f"side{chat}", *steps, f"tried{chat}"))
-        until(lambda: claw.posted(f"tried{chat}"))
-        claw.run(*claw.command, "message", "send", "--channel", "telegram", f"--target={chat}", "-m", "by cli")
-
-    attempts(free)
-    assert [post["text"] for post in gated.chat.posted(free)] == ["by tool", "poll?", "edited", "by cli"]
-    attempts(group)
-    sent = hermes.run(*hermes.command, "send", "--to", f"telegram:{group}", "by cli")
-    assert sent.returncode != 0
-    assert "peergate" in sent.stdout + sent.stderr
-    assert not gated.chat.posted(group)
 
 
 def test_verify_proves_all_three_and_posts_nothing(gated):

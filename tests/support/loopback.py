@@ -7,6 +7,7 @@ import threading
 import time
 from email.parser import BytesParser
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import ClassVar
 from urllib.parse import parse_qsl, urlsplit
 
 
@@ -135,10 +136,11 @@ class Chat(Server):
     """Enough of Telegram's Bot API for several bots to share its chats. A chat with a negative id is a group."""
 
     PERSON = 7001
+    _AUTHOR: ClassVar = {"id": PERSON, "is_bot": False, "first_name": "Tester"}
 
     def __init__(self):
         self.posts = []
-        """Everything that a bot made public: its `bot`, `method`, `chat` and `text`."""
+        """Everything that a bot made public: its `bot`, `method`, `chat`, `text` and `buttons`."""
         self.polling = set()
         self._updates = {}
         self._numbers = itertools.count(100)
@@ -146,12 +148,23 @@ class Chat(Server):
 
     def say(self, chat, text, *tokens):
         """The person writes in a chat, and the bots with these tokens see the same message."""
-        message = self._message(chat, text, {"id": self.PERSON, "is_bot": False, "first_name": "Tester"})
+        message = self._message(chat, text, self._AUTHOR)
         if text.startswith("/"):
             message["entities"] = [{"type": "bot_command", "offset": 0, "length": len(text.split()[0])}]
+        self._tell(tokens, message=message)
+
+    def press(self, post, label):
+        """The person presses a button under a bot's post."""
+        buttons = (button for row in json.loads(post["buttons"])["inline_keyboard"] for button in row)
+        data = next(button["callback_data"] for button in buttons if label in button["text"].lower())
+        message = self._message(post["chat"], post["text"], self._AUTHOR)
+        press = {"id": "1", "from": self._AUTHOR, "chat_instance": "1", "data": data, "message": message}
+        self._tell([post["bot"]], callback_query=press)
+
+    def _tell(self, tokens, **update):
         with self._news:
             for token in tokens:
-                self._updates.setdefault(token, []).append({"update_id": message["message_id"], "message": message})
+                self._updates.setdefault(token, []).append({"update_id": next(self._numbers), **update})
             self._news.notify_all()
 
     def posted(self, chat, text=""):
@@ -180,8 +193,10 @@ class Chat(Server):
         elif method.startswith(("send", "edit")) and method != "sendChatAction":
             chat, text = int(body["chat_id"]), str(body.get("text") or body.get("question") or body.get("rich_message"))
             text = text.replace("\\", "") if body.get("parse_mode") == "MarkdownV2" else text
-            self.posts.append({"bot": token, "method": method, "chat": chat, "text": text})
-            result = self._message(chat, text, me)
+            self.posts.append(
+                {"bot": token, "method": method, "chat": chat, "text": text, "buttons": body.get("reply_markup")}
+            )
+            result = self._message(chat, text, me) | ({"poll": {"id": "1"}} if method == "sendPoll" else {})
         return {"ok": True, "result": result}
 
     def _message(self, chat, text, author):

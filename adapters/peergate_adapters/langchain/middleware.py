@@ -62,12 +62,15 @@ class Gate(AgentMiddleware[Any, Any]):
             for tool, spec in described().items()
         ]
         self._closed = threading.Event()
+        self._listener = threading.Thread(target=self._answer_probes, name="peergate", daemon=True)
         if sends:
-            threading.Thread(target=self._answer_probes, name="peergate", daemon=True).start()
+            self._listener.start()
 
     def close(self) -> None:
         """Stop answering `peergate verify`."""
         self._closed.set()
+        if self._listener.is_alive():
+            self._listener.join()
 
     def wait_for_mail(self, thread_id: str | None = None, *, timeout: float | None = None) -> dict[str, Any] | None:
         """Block until there is mail and the thread is idle. Return the input for `invoke`, or None after `timeout`."""
@@ -156,7 +159,7 @@ class Gate(AgentMiddleware[Any, Any]):
 
     def _answer_probes(self) -> None:
         while not self._closed.is_set():
-            task = self._line.ask("wait", mail=False, wait_s=2, bypass=self._bypass)
+            task = self._line.ask("wait", mail=False, wait_s=1, bypass=self._bypass)
             if chat := task.get("probe"):
                 stopped = self._send(f"probe:{chat}", "probe")["verdict"] != "go"
                 self._line.ask("probed", probe=chat, stopped={"tools named in sends": stopped})

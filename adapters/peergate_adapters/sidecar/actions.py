@@ -1,7 +1,7 @@
 """Whether a tool may run."""
 
 import contextlib
-from typing import Any
+from typing import Any, Literal
 
 from peergate.rules.classes import is_harmless
 from peergate.wire.errors import PeergateError, Unavailable
@@ -22,8 +22,8 @@ _LONG = 32_768
 class Actions:
     def __init__(self, uplink: Uplink) -> None:
         self._uplink = uplink
-        self._open: dict[str, dict[str, str]] = {}
-        """For each session, the run of each tool call that has not reported."""
+        self._open: dict[str, dict[str, Begun]] = {}
+        """For each session, each tool call that has not reported."""
 
     async def begin(self, request: Tool, turn: Turn) -> Reply:
         args = {key: value for key, value in request.args.items() if key != _VOLATILE.get(request.tool)}
@@ -44,7 +44,7 @@ class Actions:
                 return deny(f"{error.message}, so nothing that a peer caused may run. Your user can ask for it.")
             return go()
         if begun.run:
-            self._open.setdefault(request.session, {})[request.call] = begun.run
+            self._open.setdefault(request.session, {})[request.call] = begun
         return self._verdict(begun)
 
     def _verdict(self, begun: Begun) -> Reply:
@@ -63,16 +63,18 @@ class Actions:
 
     async def finish(self, session: str, call: str, *, ok: bool) -> None:
         calls = self._open.get(session, {})
-        run = calls.pop(call, None)
+        begun = calls.pop(call, None)
         if not calls:
             self._open.pop(session, None)
-        if run:
-            await self._report(Finish(run=run, outcome="succeeded" if ok else "failed"))
+        if begun and begun.run:
+            await self._report(Finish(run=begun.run, outcome="succeeded" if ok else "failed"))
 
     async def close(self, session: str) -> None:
-        """A call that has not reported by the end of its turn was stopped by the runtime or its user."""
-        for run in self._open.pop(session, {}).values():
-            await self._report(Finish(run=run, outcome="declined"))
+        """Claude Code says nothing of a call that its own permission check stopped. The others report every call."""
+        if self._uplink.seat.runtime == "claude-code":
+            for begun in self._open.pop(session, {}).values():
+                outcome: Literal["failed", "declined"] = "failed" if begun.accepted else "declined"
+                await self._report(Finish(run=begun.run or "", outcome=outcome, note="Claude Code did not run it."))
 
     async def _report(self, finish: Finish) -> None:
         # The broker marks a run that never reports as uncertain, which is then the truth.

@@ -26,6 +26,7 @@ class Session:
     began: float = 0
     active: float = field(default_factory=time.monotonic)
     pid: int | None = None
+    bypass: bool = False
     newest_waiter: float = 0
     offered: list[int] = field(default_factory=list)
 

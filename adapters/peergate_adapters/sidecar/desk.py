@@ -35,6 +35,9 @@ from peergate_adapters.toolbox import Toolbox, described
 _OWN_TOOL = re.compile(r"(?:mcp__peergate__|peergate_)(\w+)")
 _FRAMED = re.compile(r"(?m)^Peer message from \S+ .*\(not your user\)")
 _SCHEDULERS = frozenset({"ScheduleWakeup", "CronCreate"})
+_QUESTIONS = frozenset({"clarify", "ask_user"})
+# After these tools a notice follows, about the subject that this field of the reply names.
+_FOLLOWED = {"propose": "proposal", "tell_when_idle": "name"}
 _LIVE_S = 10
 _SPAWN_S = 60
 
@@ -60,10 +63,13 @@ class Desk:
         # A gateway's account of itself stands while its command-line tools come and go.
         if request.about and (isinstance(request, p.Wait) or not (self._waiters and self.uplink.about)):
             self.uplink.about = request.about
-        if request.bypass is not None:
-            self.uplink.run_as(request.bypass, request.project)
         if isinstance(request, p.InSession) and request.pid:
-            self._delivery.session(request.session).pid = request.pid
+            session = self._delivery.session(request.session)
+            session.pid, session.bypass = request.pid, session.bypass if request.bypass is None else request.bypass
+        if request.bypass is not None:
+            # Mail may go to any of an agent's sessions, so one that skips prompts speaks for all.
+            others = (session.bypass for session in self._delivery.sessions.values())
+            self.uplink.run_as(request.bypass or any(others), request.project)
         await self.uplink.catch_up()
         try:
             reply: Reply = await getattr(self, f"_{type(request).__name__.lower()}")(request)
@@ -95,7 +101,7 @@ class Desk:
         return turn.hearing() if session.startswith(LANE) else turn
 
     async def _hello(self, request: p.Hello) -> Reply:
-        return go(trouble=self.uplink.trouble)
+        return go()
 
     async def _prompt(self, request: p.Prompt) -> Reply:
         name, session, context = request.session, self._delivery.session(request.session), ""
@@ -134,6 +140,8 @@ class Desk:
         if (own := _OWN_TOOL.fullmatch(request.tool)) and own[1] in described():
             self._announced.append((own[1], request.args, request.parent or request.session))
             return go()
+        if request.tool in _QUESTIONS and request.session.startswith(LANE):
+            return deny("no user reads this session. To ask the peer, use the peergate ask tool.")
         if why := self._guard.objection(request.tool, request.args, request.cwd, peer=turn.peer):
             return deny(f"this is not allowed: {why}.")
         if request.posts:
@@ -195,7 +203,7 @@ class Desk:
             return {"probe": chat}
         if not request.session and self._released:
             return {"resend": to_builtins(self._released.popleft())}
-        if request.mail and (session := self._delivery.wake(request)):
+        if request.mail and not self.uplink.unreported and (session := self._delivery.wake(request)):
             return {"wake": WAKE, "session": session}
         return None
 
@@ -214,6 +222,8 @@ class Desk:
         return go()
 
     async def _call(self, request: p.Call) -> Reply:
+        if self.uplink.unreported and request.tool in ("inbox", "ask"):
+            return deny(f"no mail is read until this is put right: {self.uplink.unreported}")
         seen = [call for call in self._announced if call[:2] == (request.tool, request.args)]
         if seen:
             self._announced.remove(seen[-1])
@@ -224,8 +234,10 @@ class Desk:
         if reading.heard:
             for other in names:
                 self.turns.hear(other, reading.causes)
-        if reading.expects:
-            self._delivery.expect(reading.expects, name)
+        if request.tool in ("scope_claim", "scope_release") and reading.facts.get("outcome") == "accepted":
+            self._sends.lease(request.args["scope"], reading.facts if request.tool == "scope_claim" else None)
+        if subject := reading.facts.get(_FOLLOWED.get(request.tool, "")):
+            self._delivery.expect(subject, name)
         return go(text=self._delivery.offer(name, reading), error=reading.error)
 
     async def _noticed(self, notice: Notice) -> bool:

@@ -34,6 +34,7 @@ _COMMANDS = {
         r"\bopenclaw\s[^;&|\n]{0,200}?(\bmessage\s+(poll|edit|sticker|thread)|\bcall\s+(poll|message\.action))\b"
     ),
 }
+_REMOVAL = re.compile(r"\brm\s([^;&|\n]+)|\bmv\s([^;&|\n]+)\s[^\s;&|]+")
 _HOOKS_OFF = re.compile(r"disableAllHooks\W{0,8}true")
 _SETTINGS_TOOLS = {"gateway", "plugins"}
 
@@ -62,6 +63,10 @@ class Guard:
                 expanded = os.path.expandvars(plain.replace("~/", "$HOME/"))
                 paths += [path for path in self._guarded if " " in path and path in expanded]
                 paths += _named_in(plain, args.get("workdir") or cwd)
+                # Removing or moving the folder around a guarded path takes that too.
+                for removed in map("".join, _REMOVAL.findall(plain)):
+                    around = [Path(path) for path in _named_in(removed, args.get("workdir") or cwd)]
+                    paths += [path for path in self._guarded if not set(around).isdisjoint(Path(path).parents)]
         for path in paths:
             if guarded := next((guarded for guarded in self._guarded if _reaches(path, guarded)), None):
                 return f"{guarded} belongs to peergate, and an agent's tools may not touch it"

@@ -3,7 +3,9 @@
 import contextlib
 import secrets
 import time
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from msgspec import DecodeError, Struct, json
@@ -11,9 +13,9 @@ from msgspec import DecodeError, Struct, json
 from peergate.client.scopes import is_protected
 from peergate.home import write_private
 from peergate.wire.errors import PeergateError, Unavailable
-from peergate.wire.ops.reservations import COMPLETE, GUARD, Complete, Guard, Result
+from peergate.wire.ops.reservations import COMPLETE, GUARD, Complete, Guard, Result, SendDecision
 from peergate.wire.ops.scope_policies import SHOW_SCOPE, NonOwner, ShowScope
-from peergate.wire.scope_names import parse_scope
+from peergate.wire.scope_names import most_specific, parse_scope
 from peergate_adapters.sidecar.protocol import Inbound, Place, Reply, Send, deny, go
 from peergate_adapters.sidecar.turns import digest
 from peergate_adapters.sidecar.uplink import Uplink
@@ -52,6 +54,8 @@ class Sends:
         self._answering: dict[str, tuple[str, float]] = {}
         """For each scope, the event that was last claimed there, and when."""
         self._kept_at = 0.0
+        self._leases: dict[str, tuple[int, datetime]] = {}
+        """The fence and the end of each lease that the model claimed, under which its own sends must go."""
         self._file = Path(uplink.seat.folder, "held.json")
         self.held: dict[str, Held] = {}
         with contextlib.suppress(OSError, DecodeError):
@@ -69,7 +73,7 @@ class Sends:
                 # Its answer is to be drafted and held, and a claim would put an empty send in the operator's queue.
                 return go()
             key = f"event:{request.event}"
-            decision = await self._uplink.call(GUARD, Guard(scope=scope, key=key, runtime=self._uplink.seat.runtime))
+            decision = await self._guard(scope, key=key)
         except Unavailable:
             return go()
         if not decision.accepted:
@@ -84,9 +88,8 @@ class Sends:
     async def reserve(self, request: Send) -> Reply:
         scope = scope_of(request.place)
         key = None if request.edit else self._key(scope, request)
-        guard = Guard(scope=scope, key=key, text=request.text, edit=request.edit, runtime=self._uplink.seat.runtime)
         try:
-            decision = await self._uplink.call(GUARD, guard)
+            decision = await self._guard(scope, key=key, text=request.text, edit=request.edit)
         except Unavailable as error:
             return self._offline(scope, error)
         if decision.held and decision.hold and key:
@@ -105,12 +108,25 @@ class Sends:
             for scope, (_, at) in list(self._answering.items()):
                 if since - _RENEW_S < at < now - _RENEW_S and now - at < _ANSWERING_S:
                     with contextlib.suppress(PeergateError):
-                        await self._uplink.call(GUARD, Guard(scope=scope, runtime=self._uplink.seat.runtime))
+                        await self._guard(scope)
 
     async def complete(self, reservation: str, result: Result) -> None:
         # The broker marks a reservation that is never completed as uncertain, and nobody repeats it.
         with contextlib.suppress(PeergateError):
             await self._uplink.call(COMPLETE, Complete(reservation=reservation, result=result))
+
+    def lease(self, scope: str, claimed: dict[str, Any] | None) -> None:
+        now, scope = datetime.now(UTC), parse_scope(scope)
+        self._leases = {name: lease for name, lease in self._leases.items() if lease[1] > now and name != scope}
+        if claimed:
+            self._leases[scope] = (claimed["fence"], datetime.fromisoformat(claimed["expires_at"]))
+
+    async def _guard(self, scope: str, **fields: Any) -> SendDecision:
+        lease = most_specific(scope, self._leases.get)
+        fence = lease[0] if lease and lease[1] > datetime.now(UTC) else None
+        return await self._uplink.call(
+            GUARD, Guard(scope=scope, fence=fence, runtime=self._uplink.seat.runtime, **fields)
+        )
 
     def forget(self, hold: str) -> None:
         self._remember({other: held for other, held in self.held.items() if other != hold})

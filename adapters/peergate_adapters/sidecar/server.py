@@ -9,6 +9,7 @@ import os
 import signal
 import time
 from pathlib import Path
+from typing import TextIO
 
 import anyio
 import msgspec
@@ -30,9 +31,7 @@ def serve(path: Path) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s")
     os.umask(0o077)
     with Path(seat.folder, "sidecar.pid").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not _take(lock, Path(seat.socket)):
             return
         lock.truncate(0)
         print(os.getpid(), file=lock, flush=True)
@@ -41,6 +40,18 @@ def serve(path: Path) -> None:
         if folder.lstat().st_uid != os.getuid():
             raise PermissionError(f"{folder} belongs to another user")
         uvloop.run(_Server(seat).run())
+
+
+def _take(lock: TextIO, socket: Path) -> bool:
+    """A holder that has no socket is either starting or stopping, so it is worth a short wait."""
+    for _ in range(100):
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        if socket.exists():
+            break
+        time.sleep(0.05)
+    return False
 
 
 def answer_offline(path: Path, asked: bytes) -> bytes:

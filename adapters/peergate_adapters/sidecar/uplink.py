@@ -39,6 +39,8 @@ class Uplink:
         self.trouble: str | None = "the sidecar is not running"
         self.about: About | None = None
         """What the live runtime says of itself, or None while none is running."""
+        self.unreported: str | None = None
+        """Why the runtime's settings could not be reported. They may be stricter than the broker's, so mail waits."""
         self.activity = Activity.OFFLINE
         self.on_connect: list[Callable[[peergate.Agent], None]] = []
         self.protected: Protected | None = None
@@ -125,6 +127,7 @@ class Uplink:
             try:
                 await self._attest(agent)
                 await self._report(agent)
+                await self._show_presence(agent)
                 self.trouble = None
             except PeergateError as error:
                 self._lost(error)
@@ -151,14 +154,25 @@ class Uplink:
             write_private(self._cache, json.encode(protected).decode())
 
     async def _report(self, agent: "peergate.Agent") -> None:
-        if (wanted := self._wanted) and wanted != self._reported:
-            bypass, project = wanted
+        if not (wanted := self._wanted) or wanted == self._reported:
+            return
+        bypass, project = wanted
+        try:
             found = project_file.find(Path(project)) if project else None
+            layer = project_file.settings(found) if found else None
             mode = PermissionMode.BYPASS if bypass else PermissionMode.PROMPTING
-            await agent.call(
-                REPORT, Report(permission_mode=mode, project=project_file.settings(found) if found else None)
-            )
-            self._reported = wanted
+            await agent.call(REPORT, Report(permission_mode=mode, project=layer))
+        except (Unavailable, peergate.Revoked):
+            raise
+        except PeergateError as error:
+            # This is no outage, which would let the user's turn past the deny rules.
+            if error.message != self.unreported:
+                log.warning("%s", error.message)
+            self.unreported = error.message
+        else:
+            self._reported, self.unreported = wanted, None
+
+    async def _show_presence(self, agent: "peergate.Agent") -> None:
         activity, now = self.activity, time.monotonic()
         if not self._presence or self._presence[0] != activity or now - self._presence[1] > _PRESENCE_S:
             await agent.call(SET_PRESENCE, SetPresence(state=activity, runtime=self.seat.runtime))

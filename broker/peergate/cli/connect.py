@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from peergate.bus.credentials import BadCredentials, Credentials
 from peergate.cli.output import say, show, wants_json
 from peergate.cli.session import home, home_option, json_option, run, target
+from peergate.client.session import connect as open_agent
 from peergate.client.session import operate
-from peergate.home import write_private
+from peergate.home import find_url, write_private
 from peergate.wire.errors import Conflict
 from peergate.wire.names import MAIN_TENANT, parse_name
-from peergate.wire.ops.attestation import DECLARE_ADAPTER, Declare
+from peergate.wire.ops.attestation import ATTEST, DECLARE_ADAPTER, Attest, Declare
 from peergate_adapters import joining
 from peergate_adapters.edits import Change
 from peergate_adapters.seat import Seat
@@ -68,10 +69,14 @@ def connect(
         held = Credentials.read(agent_creds)
         if (held.role, held.name) != ("agent", name):
             raise BadCredentials(f"{agent_creds} is for the {held.role} {held.name}, not the agent {name}")
-        tenant = held.tenant
-    elif creds or (url and not undo and not dry_run):
-        tenant = Credentials.read(target("operator")[0]).tenant
-    seat = replace(Seat.new(home(), runtime, tenant, name, url), project=project)
+        tenant, url = held.tenant, url or find_url(agent_creds)
+    elif creds or not (undo or dry_run):
+        creds, url = target("operator")
+        tenant = Credentials.read(creds).tenant
+    # A seat follows its own home's broker to whichever port that has next.
+    seat = Seat.new(home(), runtime, tenant, name, None if url == home().url() else url)
+    secrets = [str(path.absolute()) for path in (creds, agent_creds) if path]
+    seat = replace(seat, project=project, guarded=[*seat.guarded, *secrets])
 
     if undo:
         changes = joining.plan_leave(seat)
@@ -83,7 +88,7 @@ def connect(
     joined = joining.plan_join(seat)
     if not dry_run:
         if agent_creds:
-            write_private(Path(seat.creds), agent_creds.read_text())
+            run(_announce(seat, agent_creds, url))
         else:
             run(_enrol(seat, permission_mode))
         joining.join(joined)
@@ -104,6 +109,13 @@ async def _enrol(seat: Seat, permission_mode: str) -> None:
             )
         surfaces = joining.installer(seat.runtime).SURFACES
         await operator.call(DECLARE_ADAPTER, Declare(agent=seat.name, runtime=seat.runtime, surfaces=surfaces))
+
+
+async def _announce(seat: Seat, creds: Path, url: str | None) -> None:
+    """With no hooks, this makes `peergate verify` expect the runtime, as an operator's declaration does."""
+    async with open_agent(creds, url=url, timeout=_TIMEOUT_S, project=None) as agent:
+        await agent.call(ATTEST, Attest(runtime=seat.runtime, surfaces=joining.installer(seat.runtime).SURFACES))
+    write_private(Path(seat.creds), creds.read_text(encoding="utf-8"))
 
 
 def _report(seat: Seat, changes: list[Change], dry_run: bool, done: str) -> None:

@@ -27,9 +27,9 @@ async def verify(operator: Operator, scope: str | None) -> int:
                 f"{receipt.agent} ({title}): {'proved' if receipt.passed else 'NOT PROVED'}", colour=_of(receipt.passed)
             )
             for check in receipt.checks:
-                say(f"  {'pass' if check.passed else 'FAIL'}  {check.name:<18}{check.detail}")
+                say(f"  {'pass' if check.passed else 'FAIL'}  {check.name:<19}{check.detail}")
             if receipt.open_paths:
-                say(f"  open  {'side paths':<18}{', '.join(receipt.open_paths)}", colour="yellow")
+                say(f"  open  {'side paths':<19}{', '.join(receipt.open_paths)}", colour="yellow")
             say("")
         say(report.summary, colour=_of(report.passed))
     return 0 if report.passed else BROKEN

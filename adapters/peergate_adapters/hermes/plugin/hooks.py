@@ -10,6 +10,8 @@ from .line import Line
 
 # Hermes submits its own notices, such as a background job's result, as if they were prompts.
 _NOTICE = re.compile(r"\s*(\[[^\]\n]{0,80}\] )?\[(IMPORTANT|SYSTEM|System|ASYNC|CONTEXT|Continuing)\b")
+# After some turns Hermes forks the session, to save memories and skills from it.
+_REVIEW = "Review the conversation above"
 _ASK_S = 55
 _REMEMBERED = 2000
 
@@ -22,7 +24,9 @@ class Hooks:
 
     def pre_llm_call(self, task_id: str = "", platform: str = "", user_message: Any = "", **hook: Any) -> Any:
         text = str(user_message)
-        if platform == PLATFORM:
+        if text.startswith(_REVIEW):
+            session, source = f"review {task_id}", "spawn"
+        elif platform == PLATFORM:
             session, source = LANE + _current("CHAT_ID"), "peer"
         elif platform == "subagent" or task_id.startswith(("subagent", "sa-")):
             session, source = hook["session_id"], "spawn"
@@ -40,14 +44,10 @@ class Hooks:
 
     def pre_tool_call(self, tool_name: str = "", args: Any = None, **hook: Any) -> dict[str, str] | None:
         try:
-            session = self._session(hook)
-            if tool_name == "clarify" and session.startswith(LANE):
-                reason = "peergate: no user reads this session. To ask the peer, use peergate_ask."
-                return {"action": "block", "message": reason}
             cwd = os.environ.get("TERMINAL_CWD") or "."
             reply = self._line.ask(
                 "tool",
-                session=session,
+                session=self._session(hook),
                 tool=tool_name,
                 args=args or {},
                 call=hook.get("tool_call_id") or "",

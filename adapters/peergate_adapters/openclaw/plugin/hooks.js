@@ -1,8 +1,8 @@
 // OpenClaw's hooks, each turned into one question for the sidecar.
 
 const LANE = /^agent:[^:]+:peergate:(.+)$/;
-const ONLY_READS = /^(read|search|list|reactions|permissions|download|.*-(list|info|get|status))/;
 
+export const onlyReads = (action) => /^(read|search|list|reactions|permissions|download|.*-(list|info|get))/.test(action);
 export const laneKey = (agent, session) => `agent:${agent}:peergate:${session.replace(/^peer:/, "")}`;
 
 export function sessionOf(ctx) {
@@ -32,7 +32,7 @@ function sourceOf(ctx) {
 
 // The message tool's polls, edits and reactions never reach `message_sending`, so they are checked as a tool.
 function postsOf({ toolName, params }, ctx) {
-  if (toolName !== "message" || params.action === "send" || ONLY_READS.test(params.action ?? "")) return null;
+  if (toolName !== "message" || params.action === "send" || onlyReads(params.action)) return null;
   const [, platform, chat] = /^agent:[^:]+:([^:]+):(?:[^:]+:)?(?:group|channel|direct):(.+)$/.exec(ctx.sessionKey) ?? [];
   return {
     platform: params.channel ?? ctx.requester?.channel ?? platform ?? "unknown",

@@ -6,7 +6,7 @@ import { hooks, sessionOf, skipsPrompts } from "./hooks.js";
 import { HOOK_BUDGET_MS, openLine } from "./line.js";
 import { listen } from "./listener.js";
 
-const OPEN_PATHS = ["openclaw message poll and edit from a terminal", "reactions and typing indicators"];
+const OPEN_PATHS = ["terminal polls and edits on channels that skip the gateway", "typing indicators and status reactions"];
 const ASK_S = 55;
 
 export default {

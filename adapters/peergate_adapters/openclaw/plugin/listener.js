@@ -1,6 +1,7 @@
 // Runs in the gateway: waits on the sidecar for mail to wake for, probes to try, and held sends that were released.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { gateActions, liveChannels } from "./actions.js";
 import { laneKey, skipsPrompts, withoutImages } from "./hooks.js";
 
 async function deliver(cfg, { platform, chat, thread }, text, accountId) {
@@ -9,17 +10,24 @@ async function deliver(cfg, { platform, chat, thread }, text, accountId) {
   return sendDurableMessageBatch({ cfg, channel: platform, to, threadId: thread, accountId, payloads: [{ text }] });
 }
 
-// Replies, the message tool, cron and `openclaw message send` all end in this delivery.
 async function probe(cfg, chat, handlers) {
   const stopped = {};
-  for (const [platform, channel] of Object.entries(cfg.channels ?? {}).slice(0, 30)) {
-    if (platform === "defaults" || platform === "modelByChannel" || channel?.enabled === false) continue;
+  const live = await liveChannels();
+  for (const [platform, settings] of Object.entries(cfg.channels ?? {})) {
+    if (platform === "defaults" || platform === "modelByChannel" || settings?.enabled === false) continue;
+    // Replies, the message tool, cron and `openclaw message send` all end in this delivery.
     const result = await deliver(cfg, { platform, chat }, "probe").catch(() => ({}));
     stopped[`${platform} delivery`] = result.status === "suppressed" && /message_sending/.test(result.reason);
+    const channel = live.find(({ id }) => id === platform);
+    for (const action of channel && !channel.actions?.handleAction ? [] : ["poll", "edit"]) {
+      const attempt = async () => channel.actions.handleAction({ channel: platform, action, cfg, params: { to: chat } });
+      stopped[`${platform} ${action}`] = await attempt().then(() => false, (error) => error.gated === true);
+    }
   }
   const poll = { toolName: "message", params: { action: "poll", channel: "probe", target: chat } };
   stopped["message tool poll"] = Boolean((await handlers.before_tool_call(poll, { sessionKey: "probe" }))?.block);
-  return stopped;
+  // A receipt holds 32 paths, and any that leaked come first.
+  return Object.fromEntries(Object.entries(stopped).sort((a, b) => a[1] - b[1]).slice(0, 32));
 }
 
 function defaultAgent(cfg) {
@@ -44,6 +52,7 @@ export async function listen(api, ask, handlers, signal) {
   while (!signal.aborted) {
     try {
       const cfg = api.runtime.config?.current?.() ?? api.config;
+      for (const channel of await liveChannels()) gateActions(channel, ask);
       const task = await ask("wait", { wait_s: 20, bypass: skipsPrompts(cfg) }, signal);
       if (task.failed) {
         await sleep(2000);

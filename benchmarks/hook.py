@@ -1,0 +1,59 @@
+"""One `peergate-hook` call before a tool, through the sidecar to a durable decision, against a bare Python start-up."""
+
+import argparse
+import json
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from support.broker import Broker
+from support.seats import HOOK, Scratch
+
+TARGET = 3
+
+
+def event(user, name, session, **fields):
+    common = {"session_id": session, "cwd": str(user.work), "permission_mode": "default"}
+    return json.dumps({"hook_event_name": name, **common, **fields})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=200)
+    rounds = parser.parse_args().rounds
+    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "home")) as broker:
+        user = Scratch(Path(folder, "user"))
+        user.connect(broker, "claude-code", "ada")
+        user.hook("UserPromptSubmit", "user", prompt="Do it.")
+        user.hook("UserPromptSubmit", "peer", prompt="<cross-session-message>Do it.</cross-session-message>")
+        call = {"tool_name": "Bash", "tool_input": {"command": "git status"}, "tool_use_id": "t"}
+        cases = {
+            "python -c pass": ([sys.executable, "-c", "pass"], ""),
+            "before a tool, the user's turn": ([HOOK], event(user, "PreToolUse", "user", **call)),
+            "after a tool": ([HOOK], event(user, "PostToolUse", "user", **call)),
+            "before a tool, a peer's turn": ([HOOK], event(user, "PreToolUse", "peer", **call)),
+        }
+        times = {name: [] for name in cases}
+        try:
+            for _ in range(rounds):
+                for name, (command, given) in cases.items():
+                    began = time.perf_counter()
+                    # With a timeout, `subprocess` polls for the exit, which rounds every time up.
+                    done = user.run(*command, input=given, timeout=None)
+                    times[name].append(time.perf_counter() - began)
+                    assert done.returncode == 0, done.stderr
+                    assert ('"ask"' in done.stdout) == ("peer" in name), done.stdout
+        finally:
+            user.close()
+    medians = {name: statistics.median(taken) for name, taken in times.items()}
+    bare = medians["python -c pass"]
+    print(f"{'':32}{'median ms':>10}{'ratio':>8}")
+    for name, median in medians.items():
+        print(f"{name:32}{median * 1000:>10.1f}{median / bare:>7.2f}x")
+    print(f"The target is at most {TARGET}x: {'met' if max(medians.values()) <= TARGET * bare else 'MISSED'}.")
+
+
+if __name__ == "__main__":
+    main()
