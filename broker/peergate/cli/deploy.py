@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-import anyio
 import click
 
 from peergate import deployment
@@ -105,8 +104,9 @@ def serve(replica: str | None, console_host: str, console_port: int, wait: int) 
             start(home, found, label=label, wait_s=wait) as interceptor,
             serve_console(interceptor, nats_url=found.nats_url, host=console_host, port=console_port) as console,
         ):
-            say(f"peergate ready at {found.nats_url} as {interceptor.broker.replica}, console at {console}")
-            await anyio.sleep_forever()
+            await running.stay_ready(
+                f"peergate ready at {found.nats_url} as {interceptor.broker.replica}, console at {console}"
+            )
 
     running.until_stopped(main)
 

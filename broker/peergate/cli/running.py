@@ -1,5 +1,6 @@
 """What `up` and `serve` share: running until a signal, and saying what to do next."""
 
+import gc
 import os
 import shlex
 import signal
@@ -9,6 +10,7 @@ import anyio
 
 from peergate import logs
 from peergate.cli import session
+from peergate.cli.output import say
 from peergate.home import Home
 
 
@@ -24,6 +26,12 @@ def until_stopped(main: Callable[[], Coroutine[None, None, None]]) -> None:
                 tasks.cancel_scope.cancel()
 
     session.run(run())
+
+
+async def stay_ready(announcement: str) -> None:
+    say(announcement)
+    gc.set_threshold(20_000, 20, 20)
+    await anyio.sleep_forever()
 
 
 def next_steps(home: Home) -> str:

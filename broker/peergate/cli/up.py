@@ -1,6 +1,5 @@
 """`peergate up`."""
 
-import anyio
 import click
 
 from peergate.cli import running, session
@@ -25,7 +24,6 @@ def up(port: int, console_port: int) -> None:
             from peergate.console.host import serve_console
 
             async with serve_console(interceptor, nats_url=url, host="127.0.0.1", port=console_port) as console:
-                say(f"peergate ready at {url}, console at {console}\n{running.next_steps(home)}")
-                await anyio.sleep_forever()
+                await running.stay_ready(f"peergate ready at {url}, console at {console}\n{running.next_steps(home)}")
 
     running.until_stopped(main)

@@ -1,5 +1,6 @@
 """One interceptor process: its connections, and its share of the tenants."""
 
+import gc
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -170,6 +171,9 @@ async def intercept(authority: Authority, deployment: Deployment, replica: str) 
 
     `replica` must differ from the name of every other interceptor that is running, and hold no space.
     """
+    # Modules live for good, so the collector need not walk them. This must come before any tenant is loaded: a state
+    # is full of cycles, and a frozen one would never be freed after a reload.
+    gc.freeze()
     tls = deployment.nats_tls()
     try:
         async with AsyncExitStack() as stack:

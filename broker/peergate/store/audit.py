@@ -55,7 +55,7 @@ class AuditTrail(Part):
         chain = self._chain
         for start in range(0, len(self._pending), _BLOCK):
             lines = b"\n".join(map(chain.append, self._pending[start : start + _BLOCK]))
-            yield ("XADD", self._key, f"{chain.seq}-0", "records", lines.decode())
+            yield ("XADD", self._key, f"{chain.seq}-0", "records", lines)
         if self._pending:
             yield ("HSET", self._state.key("head"), "audit_seq", str(chain.seq), "audit_hash", chain.hash)
         self._pending.clear()

@@ -1,6 +1,6 @@
 #!lua
 -- Applies one batch of writes, if the writer still holds the tenant's lease. It knows no policy.
--- KEYS: lease, head. ARGV: token, lease time in ms, commit number, the commands as msgpack.
+-- KEYS: lease, head. ARGV: token, lease time in ms, commit number, then each command's length and words.
 -- Redis does not roll back a script that fails half-way, so every check comes before the first write.
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then
   return redis.error_reply('FENCED the lease was lost')
@@ -14,9 +14,11 @@ end
 if last ~= number - 1 then
   return redis.error_reply('FENCED Redis has lost earlier commits')
 end
-local call, commands = redis.call, cmsgpack.unpack(ARGV[4])
-for index = 1, #commands do
-  call(unpack(commands[index]))
+local call, words, at = redis.call, ARGV, 4
+while words[at] do
+  local length = tonumber(words[at])
+  call(unpack(words, at + 1, at + length))
+  at = at + length + 1
 end
 call('HSET', KEYS[2], 'commit', ARGV[3])
 call('PEXPIRE', KEYS[1], ARGV[2])

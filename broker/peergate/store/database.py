@@ -12,7 +12,7 @@ from redis.exceptions import NoScriptError, OutOfMemoryError, RedisError
 
 from peergate.wire.errors import Unavailable
 
-Command = Sequence[str]
+Command = Sequence[str | bytes]
 Words = Sequence[str | int | bytes]
 
 LEASE_MS = 3000

@@ -5,7 +5,6 @@ import time
 from typing import Self
 
 import anyio
-from msgspec import msgpack
 
 from peergate.store.database import LEASE_MS, Command, Database, Full, key
 from peergate.store.node import Node
@@ -90,7 +89,10 @@ class Lease:
         self._number += 1
         if self._number == 1:
             commands = [*commands, ("HSET", self._keys[1], "format", str(FORMAT))]
-        arguments = (self._token, LEASE_MS, self._number, msgpack.encode(commands))
+        arguments: list[str | int | bytes] = [self._token, LEASE_MS, self._number]
+        for command in commands:
+            arguments.append(len(command))
+            arguments += command
         if not node.full:
             try:
                 await node.run("commit", self._keys, *arguments, replicas=node.quorum)

@@ -100,7 +100,7 @@ class Node(Database):
         pool = self.pool
         # One connection stays out of the pool, whose checks and locks cost as much as a round trip.
         connection, self._spare = self._spare or await pool.get_connection(), None  # type: ignore[no-untyped-call]
-        packed = b"".join(pack_command(tuple(command)) for command in commands)
+        packed = b"".join(pack_command(tuple(command)) for command in commands)  # type: ignore[arg-type]
 
         async def attempt() -> list[Any]:
             await connection.send_packed_command(packed, check_health=False)
