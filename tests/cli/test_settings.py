@@ -62,3 +62,12 @@ async def test_limits_take_units_and_reset(team):
 async def test_a_wrong_limit_is_named(team, typed, words):
     failed = await team.cli("limits", "set", typed)
     assert (failed.returncode, words in failed.stderr) == (2, True)
+
+
+async def test_an_agents_credential_in_the_environment_is_not_swapped_for_the_operators(team):
+    await (await team.agent("bob")).tighten("hold")
+    as_bob = {"PEERGATE_CREDS": str(team.creds_file("bob"))}
+    loosened = await team.cli("inbound", "set", "bob", "accept", "--home", team.broker.home, env=as_bob)
+    assert loosened.returncode == 1 and "only tighten" in loosened.stderr
+    listed = await team.cli("hold", "list", env=as_bob)
+    assert listed.returncode == 1 and "needs an operator's credential" in listed.stderr

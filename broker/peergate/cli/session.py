@@ -55,8 +55,8 @@ def home() -> Home:
     return Home.find(click.get_current_context().meta.get("home"))
 
 
-def target(role: str) -> tuple[Path, str]:
-    """The credentials file and the URL. Options come before the environment, and only an operator has a default."""
+def target(role: str | None) -> tuple[Path, str]:
+    """The credentials file and the URL. `role` is None for a command that agents and operators both may run."""
     given = click.get_current_context().meta
     tenant = parse_name(given.get("tenant") or MAIN_TENANT)
     from_environment = os.environ.get("PEERGATE_CREDS")
@@ -64,9 +64,12 @@ def target(role: str) -> tuple[Path, str]:
         creds = given["creds"]
     elif given.get("as"):
         creds = home().creds(tenant, parse_name(given["as"]))
-    elif from_environment and not (role == "operator" and (given.get("home") or given.get("tenant"))):
+        if not creds.exists():
+            hint = "`peergate agent list` shows the names. Pass --creds if the file is elsewhere."
+            raise PeergateError(f"there is no credential at {creds}", hint=hint, code="bad_credentials")
+    elif from_environment and not _gives_way(Path(from_environment), role):
         creds = Path(from_environment)
-    elif role == "operator":
+    elif role != "agent":
         creds = home().creds(tenant, FIRST_OPERATOR)
         if not creds.exists():
             hint = "Start a broker with `peergate up`, or pass --home or --creds."
@@ -75,6 +78,19 @@ def target(role: str) -> tuple[Path, str]:
         hint = "Pass --as NAME or --creds FILE, or set PEERGATE_CREDS."
         raise PeergateError("this command acts as an agent, and none was named", hint=hint, code="bad_credentials")
     return creds, given.get("url") or (home().url() if given.get("home") else None) or find_url(creds)
+
+
+def _gives_way(creds: Path, role: str | None) -> bool:
+    """Whether the home's operator acts in place of PEERGATE_CREDS, because a home or a tenant was named.
+
+    An agent's credential gives way only when `--home` is typed on a command that no agent may run.
+    """
+    from peergate.client.session import role_of
+
+    given = click.get_current_context().meta
+    if role == "operator" and given.get("home"):
+        return True
+    return role != "agent" and bool(given.get("home") or given.get("tenant")) and role_of(creds) == "operator"
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
@@ -89,7 +105,7 @@ def _connected(role: str | None, command: Command) -> Callable[..., None]:
         from peergate.client.session import connect, operate, role_of
 
         async def session() -> int | None:
-            creds, url = target(role or "operator")
+            creds, url = target(role)
             opening = operate if (role or role_of(creds)) == "operator" else connect
             async with opening(creds, url=url, timeout=_TIMEOUT_S) as client:
                 return await command(client, **arguments)
