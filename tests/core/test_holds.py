@@ -128,3 +128,14 @@ async def test_the_queue_is_bounded_for_a_pair_and_for_a_recipient(team, cast):
     rules = [(await sender.send("bob", str(n)))["rule"] for n, sender in enumerate((ada, ada, ada, eve, eve))]
     assert (rules[2], rules[4]) == ("limits.holds_per_pair", "limits.holds_per_recipient")
     assert len(await team.operator.holds()) == 3
+
+
+async def test_holds_that_supersede_each_other_do_not_pile_up(team):
+    await team.operator.set_limits(holds_per_recipient=2)
+    ada = await team.stock("ada", permission_mode="bypass")
+    await team.add("bob")
+    for number in range(30):
+        assert (await ada.send("bob", str(number), id=str(number), supersedes=str(number - 1)))["outcome"] == "held"
+    assert [held.id for held in await team.operator.holds(state=None)] == [str(number) for number in range(9, 30)]
+    await team.operator.revoke_agent("ada")
+    assert len(await team.operator.holds(state=None)) == 20

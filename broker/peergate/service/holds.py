@@ -25,6 +25,8 @@ from peergate.wire.ops.holds import Hold, HoldState
 B = TypeVar("B", bound=Struct)
 
 _KEPT_AFTER_SETTLING = timedelta(days=1)
+# A hold that is superseded or expires frees its place at once, so the limits on waiting ones do not bound the settled.
+_QUEUEFULS_KEPT = 10
 _PREVIEW = 200
 
 
@@ -44,6 +46,7 @@ HOLDS = Table(
         "to": _waiting(lambda held: held.to),
         "pair": _waiting(lambda held: (held.root or held.sender, held.to)),
         "sender": lambda held: held.sender,
+        "settled": lambda held: held.settled_at and (held.root or held.sender),
     },
     due=lambda held: held.settled_at + _KEPT_AFTER_SETTLING if held.settled_at else held.expires_at,
 )
@@ -147,6 +150,9 @@ def settle(
     call: Call, held: Hold, state: HoldState, decision: Decision, *, note: str | None = None, op: str | None = None
 ) -> None:
     """End a waiting hold, with its audit record and the sender's notice."""
+    earlier = call[HOLDS].where("settled", held.root or held.sender)
+    if len(earlier) >= _QUEUEFULS_KEPT * call.limits.holds_per_recipient:
+        call[HOLDS].delete(next(iter(earlier)))
     held = replace(held, state=state, settled_at=call.now, settled_by=call.caller.name, note=note)
     call[HOLDS].put(held.hold, held)
     call[BODIES].delete(held.hold)
@@ -197,5 +203,5 @@ def _cancel(call: Call, member: Member) -> None:
     holds = call[HOLDS]
     decision = refuse("revoked", "identity", f"{member.name} was revoked.")
     for key in [*holds.where("to", member.name), *holds.where("sender", member.name)]:
-        if holds[key].state is HoldState.HELD:
-            settle(call, holds[key], HoldState.CANCELLED, decision, op="hold.cancel")
+        if (held := holds.get(key)) and held.state is HoldState.HELD:
+            settle(call, held, HoldState.CANCELLED, decision, op="hold.cancel")
