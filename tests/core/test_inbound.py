@@ -98,6 +98,24 @@ async def test_a_project_file_tightens_until_an_operator_clears_it(team, tmp_pat
             await connect_with(text)
 
 
+async def test_an_inner_project_file_does_not_hide_an_outer_one(team, tmp_path):
+    ada, creds = await team.stock("ada"), await team.add("bob")
+    for folder, text in (
+        ("repo", 'inbound = "hold"'),
+        ("repo/inner", "may_list = false"),
+        ("far", 'inbound = "refuse"'),
+    ):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "peergate.toml").write_text(f"[agent]\n{text}")
+    async with peergate.connect(creds, url=team.broker.url, project=tmp_path / "far/../repo/inner") as bob:
+        with pytest.raises(peergate.Forbidden):
+            await bob.peers()
+    assert await verdict(ada) == ("held", "project")
+    with pytest.raises(peergate.PeergateError, match="does not exist"):
+        async with peergate.connect(creds, url=team.broker.url, project=tmp_path / "rpeo"):
+            pass
+
+
 async def test_host_isolation_holds_across_hosts_even_in_bypass_mode(team):
     hosts = {"ada": "one", "bob": "one", "far": "two", "lost": None, "stray": None}
     agents = {name: await team.stock(name, host=host, permission_mode="bypass") for name, host in hosts.items()}

@@ -1,11 +1,14 @@
 """A project's checked-in `peergate.toml`, whose `[agent]` table can tighten the settings of agents that work in it."""
 
 import tomllib
+from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from msgspec import ValidationError, convert
 
+from peergate.rules.settings import tighten
 from peergate.wire.errors import PeergateError, quote
 from peergate.wire.ops.settings import Layer
 
@@ -22,8 +25,20 @@ class BadProjectFile(PeergateError):
 
 def find(start: Path) -> Path | None:
     """The nearest one, in `start` or above it."""
-    start = start.absolute()
-    return next((path for folder in (start, *start.parents) if (path := folder / FILE_NAME).is_file()), None)
+    return next(_at_or_above(start), None)
+
+
+def tightening(start: Path) -> Layer:
+    """The strictest of what all the files in `start` and above it say, so that none can hide another."""
+    return reduce(tighten, map(settings, _at_or_above(start)), Layer())
+
+
+def _at_or_above(start: Path) -> Iterator[Path]:
+    try:
+        start = start.resolve()
+        yield from (path for folder in (start, *start.parents) if (path := folder / FILE_NAME).is_file())
+    except OSError as error:
+        raise BadProjectFile(f"cannot look for {FILE_NAME} in {start}: {error.strerror}") from None
 
 
 def read(path: Path) -> dict[str, Any]:

@@ -35,11 +35,14 @@ async def connect(
 ) -> AsyncIterator[Agent]:
     """Connect as an agent. `creds` and `url` default to `PEERGATE_CREDS` and `PEERGATE_URL`.
 
-    A call is repeated for up to `timeout` seconds. `permission_mode` is what the runtime is really running in. The
-    nearest `peergate.toml` at or above the folder `project` is reported too; None looks for none.
+    A call is repeated for up to `timeout` seconds. `permission_mode` is what the runtime is really running in. Each
+    `peergate.toml` at or above the folder `project` is reported too; None looks for none.
     """
-    found = project_file.find(Path(project)) if project is not None else None
-    layer = project_file.settings(found) if found else Layer()
+    layer = Layer()
+    if project is not None:
+        if not (folder := Path(project).expanduser()).exists():
+            raise project_file.BadProjectFile(f"the project's folder {folder} does not exist")
+        layer = project_file.tightening(folder)
     async with _session(Agent, "agent", creds, url, timeout) as agent:
         if permission_mode or layer != Layer():
             mode = PermissionMode(permission_mode) if permission_mode else None
