@@ -40,3 +40,10 @@ async def test_listen_only_watches_unless_told_to_acknowledge(team):
     taken = await team.cli("listen", "--as", "bob", "--count", 1, "--ack", "--json")
     assert [json.loads(line)["origin"] for line in taken.stdout.splitlines()] == ["broker", "peer"]
     assert [message.text for message in await bob.unread()] == ["two"]
+
+
+async def test_text_that_starts_with_a_dash_is_text(team):
+    await team.add("ada")
+    bob, diff = await team.agent("bob"), "--- a/x.py\n+++ b/x.py\n-a = 1"
+    assert (await team.cli("send", "bob", diff, "--as", "ada", "--id", "- 1")).returncode == 0
+    assert [(message.id, message.text) for message in await bob.unread()] == [("- 1", diff)]

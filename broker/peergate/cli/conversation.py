@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from peergate.cli.mail import marked, parse_json, read_text, show_receipt
+from peergate.cli.mail import TakesText, marked, parse_json, read_text, show_receipt
 from peergate.cli.output import decided, print_json, relative, say, show, table, wants_json
 from peergate.cli.prefixes import resolve
 from peergate.cli.session import as_agent, as_either
@@ -56,7 +56,7 @@ async def start(agent: "Agent", participants: tuple[str, ...], title: str, **opt
     show(started, started.conversation)
 
 
-@conversation.command()
+@conversation.command(cls=TakesText)
 @click.argument("id")
 @click.argument("text", required=False)
 @click.option("--confidence", type=_FRACTION, required=True, help="How sure you are.")

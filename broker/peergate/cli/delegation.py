@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from peergate.cli import output
 from peergate.cli.durations import DURATION
-from peergate.cli.mail import read_text
+from peergate.cli.mail import TakesText, read_text
 from peergate.cli.prefixes import resolve
 from peergate.cli.session import as_agent, as_either, target
 from peergate.home import write_private
@@ -28,7 +28,7 @@ def delegation() -> None:
     """Give a child agent part of an agent's authority."""
 
 
-@delegation.command()
+@delegation.command(cls=TakesText)
 @click.argument("task", required=False)
 @click.option("--tool", "tools", multiple=True, help="A tool that it may use. [default: none]")
 @click.option("--object", "objects", multiple=True, help="A pattern for what its tools may touch.")
@@ -153,7 +153,7 @@ async def bundle(child: "Delegation") -> None:
     output.show(handed, handed.prompt)
 
 
-@delegation.command()
+@delegation.command(cls=TakesText)
 @click.argument("summary", required=False)
 @click.option("--failed", is_flag=True, help="Say that the task could not be done.")
 @click.option("--source", "sources", multiple=True, help="The id of a source that the result rests on.")

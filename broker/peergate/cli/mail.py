@@ -1,5 +1,6 @@
 """`peergate send`, `ask` and `listen`."""
 
+import re
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,22 @@ class _Timeout(click.ParamType[float]):
 
 
 _TIMEOUT = _Timeout()
+
+
+class TakesText(click.Command):
+    """An argument such as "- first point" or "--- a/main.py" is text, since no option's name has a space in it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # No real argument holds a NUL, so one in front can hide the dash from the parser.
+        rest = super().parse_args(ctx, [f"\0{arg}" if re.match(r"-[^=\s]*\s", arg) else arg for arg in args])
+        ctx.params = {name: _unhidden(value) for name, value in ctx.params.items()}
+        return rest
+
+
+def _unhidden(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_unhidden, value))
+    return value.removeprefix("\0") if type(value) is str else value
 
 
 def read_text(text: str | None) -> str:
@@ -89,7 +106,7 @@ def marked(text: str) -> str:
     return "\n".join(f"  | {line}" for line in text.splitlines())
 
 
-@click.command()
+@click.command(cls=TakesText)
 @click.argument("to")
 @click.argument("text", required=False)
 @click.option("--data", metavar="JSON", callback=parse_json, help="Structured data to go with the text.")
@@ -108,7 +125,7 @@ async def send(agent: "Agent", to: str, text: str | None, **options: Any) -> int
     return show_receipt(await agent.send(to, read_text(text), **options))
 
 
-@click.command()
+@click.command(cls=TakesText)
 @click.argument("to")
 @click.argument("text", required=False)
 @click.option("--data", metavar="JSON", callback=parse_json, help="Structured data to go with the text.")

@@ -6,7 +6,7 @@ import click
 
 from peergate.cli import output
 from peergate.cli.durations import DURATION
-from peergate.cli.mail import read_text
+from peergate.cli.mail import TakesText, read_text
 from peergate.cli.session import as_either, as_operator, target
 from peergate.wire.ops.memory import Kind, Saved, Tier
 
@@ -26,7 +26,7 @@ def memory() -> None:
     """
 
 
-@memory.command()
+@memory.command(cls=TakesText)
 @click.argument("text", required=False)
 @click.option("--kind", type=_KINDS, default=Kind.RETRIEVED_FACT.value, show_default=True)
 @click.option("--purpose", help="Only a search for this purpose finds it.")
@@ -84,7 +84,7 @@ async def show(client: "Memory", id: str) -> None:
     output.show(record, "\n".join([record.prompt, "", *(f"{name}: {value}" for name, value in facts.items() if value)]))
 
 
-@memory.command()
+@memory.command(cls=TakesText)
 @click.argument("id")
 @click.option("--text", help="The new text, or - for standard input.")
 @click.option("--kind", type=_KINDS)
