@@ -1,3 +1,5 @@
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -43,3 +45,14 @@ async def test_the_sdk_example_answers(team):
         finally:
             bob.terminate()
     assert (answer.sender, answer.in_reply_to) == ("bob", receipt.id)
+
+
+async def test_the_quickstarts_commands_do_what_it_says(team):
+    page = (EXAMPLES.parent / "docs" / "quickstart.md").read_text()
+    results = [
+        await team.cli(*shlex.split(command), timeout=30)
+        for command in re.findall(r"^\./dev ((?!up|ask)[^|\n]+)", page, re.MULTILINE)
+    ]
+    assert sorted(result.returncode for result in results) == [0] * (len(results) - 1) + [3]
+    printed = "".join(result.stdout for result in results)
+    assert "\\/reset" in printed and "released by operator" in printed and "bob  read" in printed
