@@ -35,7 +35,7 @@ def _indented(text: str) -> str:
 # A second slash makes a path, unless it follows the `:` or `@` that ends a command's name.
 _COMMAND = rf"(?=[\w?][^{_SPACE}/:@]*+(?!/))"
 # A model's alias is a directive too, so any one word may be. These folders are far likelier than such an alias.
-_FOLDER = r"(?:bin|boot|etc|lib|lib64|mnt|opt|proc|sbin|srv|sys|tmp|usr|var)(?![\w.-])"
+_FOLDER = r"(?:bin|boot|etc|home|lib|lib64|mnt|opt|proc|root|sbin|srv|sys|tmp|usr|var)(?![\w.-])"
 _DIRECTIVE = rf"(?!{_FOLDER})(?=[0-9]*+[^\W0-9][\w-]*+(?:\.[0-9][\w-]*+)*+(?![^{_SPACE}:@]))"
 # A name with no lower case is an environment variable, and `$5k` is money.
 _SKILL = r"(?=[a-z]|[A-Z_][A-Z0-9_-]*+[a-z]|[0-9](?!.illion)[a-z]{4})"
