@@ -134,3 +134,35 @@ async def test_the_blocking_form_owns_scopes_and_gates_functions(team):
 
     await anyio.to_thread.run_sync(script)
     assert ran == ["posted"]
+
+
+async def test_one_string_is_one_item_and_bytes_are_not_text(team):
+    ada, bob = await team.agent("ada", tools="Bash"), await team.agent("bob")
+    await ada.send("bob", "See the log.", evidence="build.log", requested_actions="deploy")
+    [message] = await bob.unread()
+    assert (message.evidence, message.requested_actions) == (("build.log",), ("deploy",))
+    assert (await team.operator.agents())[0].tools == ("Bash",)
+    with pytest.raises(peergate.InvalidRequest, match="not bytes"):
+        await ada.send("bob", b"output")
+    with pytest.raises(peergate.InvalidRequest, match="not bytes"):
+        await ada.post("0123456789abcdef", b"output", confidence=1, reasoning="I ran it.")
+
+
+async def test_what_was_acknowledged_elsewhere_in_the_program_is_not_handed_over_again(team):
+    ada, bob = await team.agent("ada"), await team.agent("bob")
+    for text in ("one", "two", "three"):
+        await ada.send("bob", text)
+    inbox = bob.inbox()
+    await take(inbox, 1)
+    await (await bob.unread())[1].ack()
+    assert (await take(inbox, 1))[0].text == "three"
+
+
+async def test_a_wait_that_is_cancelled_loses_no_message(team):
+    ada, bob = await team.agent("ada"), await team.agent("bob")
+    for text in ("one", "two", "three"):
+        await ada.send("bob", text, expires_in_s=600)
+    await take(bob.inbox(), 1)
+    with anyio.move_on_after(0):
+        await anext(bob.inbox())
+    assert (await take(bob.inbox(), 1))[0].text == "two"

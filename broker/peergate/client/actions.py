@@ -12,7 +12,7 @@ from typing import Any, Literal, ParamSpec, TypeVar, overload
 import anyio
 from msgspec import json
 
-from peergate.client.base import Client
+from peergate.client.base import Client, several
 from peergate.wire.errors import InvalidRequest, PeergateError, Unavailable
 from peergate.wire.ops import actions, proposals
 from peergate.wire.ops.actions import Action, Begun, Finished
@@ -39,10 +39,6 @@ class ActionBlocked(PeergateError):
             hint = f"It waits as the proposal {decision.proposal}." if decision.held else None
             super().__init__(f"the action was {decision.outcome}: {decision.detail}", hint=hint)
         self.decision, self.proposal = decision, proposal
-
-
-def _words(value: str | Sequence[str] | None) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else tuple(value or ())
 
 
 class Gated:
@@ -101,7 +97,7 @@ class Actions(Client):
         """Ask to run a tool now. Run it only if the answer is accepted. `fields` are those of `Begin`."""
         action = Action(tool, dict(args or {}), cwd)
         return await self.call(
-            actions.BEGIN, actions.Begin(action=action, caused_by=_words(caused_by) or None, **fields)
+            actions.BEGIN, actions.Begin(action=action, caused_by=several(caused_by) if caused_by else None, **fields)
         )
 
     async def finish(
@@ -183,10 +179,10 @@ class Actions(Client):
             claim=claim,
             action=Action(tool, dict(args or {}), cwd),
             executor=executor,
-            caused_by=_words(caused_by) or None,
+            caused_by=several(caused_by) if caused_by else None,
             interpretation=interpretation,
-            evidence=_words(evidence),
-            risks=_words(risks),
+            evidence=several(evidence),
+            risks=several(risks),
             durability=durability,
             id=id,
         )
@@ -202,7 +198,7 @@ class Actions(Client):
     ) -> Verified:
         """Record a check of another agent's proposal, and the sources that it drew on."""
         request = proposals.Verify(
-            proposal=proposal, method=method, sources=_words(sources), supports=supports, note=note
+            proposal=proposal, method=method, sources=several(sources), supports=supports, note=note
         )
         return await self.call(proposals.VERIFY, request)
 

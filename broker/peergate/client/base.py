@@ -1,7 +1,14 @@
 """What agents' and operators' clients share."""
 
+from collections.abc import Sequence
+
 from peergate.client.connection import Connection
 from peergate.wire.operation import Operation, Q, R
+
+
+def several(items: str | Sequence[str]) -> tuple[str, ...]:
+    """One string is one item, not a sequence of letters."""
+    return (items,) if isinstance(items, str) else tuple(items)
 
 
 class Client:

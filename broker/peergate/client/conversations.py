@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from peergate.client.asking import Asking
-from peergate.client.base import Client
+from peergate.client.base import Client, several
 from peergate.wire.ops import conversations as ops
 from peergate.wire.ops import outcomes
 from peergate.wire.ops.actions import Action
@@ -48,7 +48,7 @@ class Conversations(ConversationReader, Asking):
     ) -> Summary:
         """Open a conversation with other agents. They hear of it with the first post."""
         request = ops.Start(
-            participants=(participants,) if isinstance(participants, str) else tuple(participants),
+            participants=several(participants),
             title=title,
             max_turns=max_turns,
             expected_confidence=expected_confidence,

@@ -6,8 +6,7 @@ from typing import Any
 
 import anyio
 
-from peergate.client.base import Client
-from peergate.client.memory import several
+from peergate.client.base import Client, several
 from peergate.wire.errors import Forbidden, PeergateError
 from peergate.wire.operation import Query
 from peergate.wire.ops import delegation as ops

@@ -59,6 +59,12 @@ class Feed(Generic[T]):
                 quiet.cancel()
         return self._ready.popleft()
 
+    def put_back(self, item: T) -> None:
+        self._ready.appendleft(item)
+
+    def close(self) -> None:
+        self._connection.on_change.remove(self._doubt)
+
     async def _catch_up(self) -> None:
         await self._connection.listen()
         page = await self._connection.call(READ_INBOX, ReadInbox(after=self._through, limit=1000))

@@ -11,7 +11,7 @@ from msgspec import DecodeError, json
 from msgspec.structs import replace
 
 from peergate.client.acks import Acks
-from peergate.client.base import Client
+from peergate.client.base import Client, several
 from peergate.client.connection import Connection
 from peergate.client.feed import Feed
 from peergate.wire import subjects
@@ -67,11 +67,11 @@ class Mail(Client):
         super().__init__(connection)
         self.watchers: list[Callable[[Envelope | Notice], None]] = []
         """Shown each live delivery, once `connection.listen()` has been awaited. One may be missed in an outage."""
-        self._messages = Feed(connection, lambda page: page.messages)
+        self._messages: Feed[Envelope] | None = None
         self._notices: Feed[Notice] | None = None
         self._acks = Acks(connection)
         self._taken: dict[int, None] = {}
-        """Messages that `inbox` must skip: superseded ones, and the replies that `ask` has claimed."""
+        """Messages that `inbox` must skip: superseded and acknowledged ones, and the replies that `ask` has claimed."""
         self._passed = 0
         self._in_hand: tuple[Message, asyncio.Task[Any] | None] | None = None
         self._notice_subject = subjects.inbox(self.tenant, self.name, subjects.NOTICE).encode()
@@ -105,8 +105,8 @@ class Mail(Client):
             id=id,
             in_reply_to=in_reply_to,
             type=type,
-            evidence=tuple(evidence),
-            requested_actions=tuple(requested_actions),
+            evidence=several(evidence),
+            requested_actions=several(requested_actions),
             expires_in_s=expires_in_s,
             supersedes=supersedes,
             wake=wake,
@@ -123,11 +123,16 @@ class Mail(Client):
         superseded is skipped. The roster shows the agent as idle while the loop waits, and busy while it works.
         """
         tracer = self.connection.tracer
+        feed = self._messages = self._messages or Feed(self.connection, lambda page: page.messages)
         while True:
             self._working(False)
-            envelope = await self._messages.next()
-            if envelope.expires_at and not await self._still_unread(envelope):
-                continue
+            envelope = await feed.next()
+            try:
+                if envelope.expires_at and not await self._still_unread(envelope):
+                    continue
+            except BaseException:
+                feed.put_back(envelope)
+                raise
             self._passed = envelope.seq
             if self._claimed(envelope):
                 self._taken.pop(envelope.seq, None)
@@ -172,6 +177,7 @@ class Mail(Client):
                 yield await feed.next()
         finally:
             self.watchers.remove(arrived)
+            feed.close()
 
     async def unread(self, *, after: int = 0, limit: int = 100) -> list[Message]:
         """A page of what is unread now. This neither waits nor acknowledges."""
@@ -194,6 +200,8 @@ class Mail(Client):
     async def ack(self, *seqs: int) -> None:
         for seq in seqs:
             self._acks.add(seq)
+            if self._messages:
+                self._skip(seq)
         await self._acks.flush()
 
     async def join(self, topic: str) -> None:
@@ -243,7 +251,8 @@ class Mail(Client):
             return
         if isinstance(item, Envelope) and item.supersedes_seq:
             self._skip(item.supersedes_seq)
-        self._messages.arrived(item.seq, item if isinstance(item, Envelope) else None)
+        if self._messages:
+            self._messages.arrived(item.seq, item if isinstance(item, Envelope) else None)
         if self._notices:
             self._notices.arrived(item.seq, item if isinstance(item, Notice) else None)
         for watch in self.watchers:

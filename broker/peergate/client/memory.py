@@ -3,14 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from peergate.client.base import Client
+from peergate.client.base import Client, several
 from peergate.wire.ops import memory as ops
 from peergate.wire.ops.memory import Forgotten, Kind, Recollection, Saved, Tier
-
-
-def several(items: str | Sequence[str]) -> tuple[str, ...]:
-    """One string is one item, not a sequence of letters."""
-    return (items,) if isinstance(items, str) else tuple(items)
 
 
 class Memory(Client):

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from peergate.client.base import several
 from peergate.client.conversations import ConversationReader
 from peergate.client.delegation import DelegationOversight
 from peergate.client.memory import MemoryReview
@@ -34,7 +35,7 @@ class Operator(MemoryReview, DelegationOversight, ActionOversight, RosterReader,
             name=name,
             permission_mode=PermissionMode(permission_mode),
             host=host,
-            tools=None if tools is None else tuple(tools),
+            tools=None if tools is None else several(tools),
             budget=budget,
         )
         return (await self.call(identity.ADD_AGENT, request)).creds

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import UNSET, UnsetType
 
-from peergate.client.base import Client
+from peergate.client.base import Client, several
 from peergate.wire.operation import Query
 from peergate.wire.ops import attestation, freezes, reservations, scope_policies
 from peergate.wire.ops.freezes import Freeze
@@ -31,8 +31,8 @@ class ScopeAdmin(Client):
             mode=ScopeMode(mode) if mode else None,
             non_owner=NonOwner(non_owner) if non_owner else None,
             require_attestation=require_attestation,
-            deputies=None if deputies is None else tuple(deputies),
-            aliases=None if aliases is None else tuple(aliases),
+            deputies=None if deputies is None else several(deputies),
+            aliases=None if aliases is None else several(aliases),
         )
         return await self.call(scope_policies.PROTECT, request)
 

@@ -11,6 +11,7 @@ from functools import partial
 
 import anyio
 
+from peergate.client.base import several
 from peergate.client.connection import Connection
 from peergate.client.mail import Mail
 from peergate.client.ownership import LeaseLost, NotAccepted, Ownership, Sending, milliseconds, sending
@@ -142,9 +143,9 @@ class Scopes(Mail):
         """One heartbeat. Repeat it well within `ttl_s`, and only while the hooks really are live."""
         request = attestation.Attest(
             runtime=runtime,
-            hooks=tuple(hooks),
-            surfaces=None if surfaces is None else tuple(surfaces),
-            open_paths=tuple(open_paths),
+            hooks=several(hooks),
+            surfaces=None if surfaces is None else several(surfaces),
+            open_paths=several(open_paths),
             version=version,
             ttl_ms=milliseconds(ttl_s),
         )

@@ -9,7 +9,7 @@ from msgspec import Meta
 from peergate.wire.errors import InvalidRequest, quote
 from peergate.wire.names import Name, normalise, parse_id, parse_name
 from peergate.wire.operation import Change, Operation, Query, Reply, Role
-from peergate.wire.ops.messages import BROKER_OWNED, Cause, Receipt
+from peergate.wire.ops.messages import BROKER_OWNED, Cause, Receipt, require_text
 
 ConversationId = Annotated[str, Meta(min_length=1, max_length=64, description="The conversation's id.")]
 Confidence = Annotated[float, Meta(ge=0, le=1)]
@@ -66,6 +66,7 @@ class Post(InConversation, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_text(self.text)
         normalise(self, "reasoning", _written)
 
 

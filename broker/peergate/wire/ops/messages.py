@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from peergate.wire.decision import Decision
 from peergate.wire.envelope import Envelope, Notice
+from peergate.wire.errors import InvalidRequest
 from peergate.wire.names import normalise, parse_address, parse_id
 from peergate.wire.operation import Change, Operation, Query, Reply, Role
 from peergate.wire.ops.limits import Seconds
@@ -25,6 +26,12 @@ BROKER_OWNED = frozenset(
     | {"neutralised", "released_by", "released_at", "traceparent"}
     | {"depth", "mentioned", "supersedes_seq", "turn", "turns_left", "low_confidence"}
 )
+
+
+def require_text(text: object) -> None:
+    """Bytes, such as a command's output, would be encoded as base64 and arrive as that."""
+    if not isinstance(text, str):
+        raise InvalidRequest(f"`text` must be a string, not {type(text).__name__}", hint="Decode bytes first.")
 
 
 class Send(Change, frozen=True, kw_only=True):
@@ -48,6 +55,7 @@ class Send(Change, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         normalise(self, "to", parse_address)
+        require_text(self.text)
         if self.in_reply_to is not None or self.caused_by is not None or self.supersedes is not None:
             for field in ("in_reply_to", "caused_by", "supersedes"):
                 normalise(self, field, parse_id)
