@@ -11,8 +11,7 @@ STAYS = {
     "old records move to files": "audit",
     "until an operator removes it": "members settings pairs capabilities freezes void memory_revoked"
     " scope_policies scope_aliases scope_proofs scope_observed",
-    "until its agent is revoked": "seqs topics presence attestations spent exposed"
-    " answer-highest received-highest",
+    "until its agent is revoked": "seqs topics presence attestations spent exposed answer-highest received-highest",
     "until it is acknowledged": "mail original influence",
     "until someone says how it ended": "reservations",
     "a promoted memory, until it is revoked": "memory memory_shelves memory_usage",

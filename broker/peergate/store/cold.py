@@ -89,9 +89,9 @@ class ColdRows(Part, Generic[V]):
             if row is None:
                 yield ("UNLINK", prefix + key)
             elif ttl_s is None:
-                yield ("SET", prefix + key, _encode(row).decode())
+                yield ("SET", prefix + key, _encode(row))
             else:
-                yield ("SET", prefix + key, _encode(row).decode(), "PX", str(int(ttl_s * 1000) + 1))
+                yield ("SET", prefix + key, _encode(row), "PX", str(int(ttl_s * 1000) + 1))
 
     def committed(self) -> None:
         self._committing = {}

@@ -8,7 +8,7 @@ higher ending cannot be there. That holds for any ids, and it saves the round tr
 from collections.abc import Iterable, Iterator
 from typing import Generic
 
-from peergate.store.cold import ColdRows, ColdTable, V
+from peergate.store.cold import ColdRows, ColdTable, Miss, V
 from peergate.store.database import Command
 from peergate.store.state import State, variadic
 from peergate.wire.names import ID_CLOCK_DIGITS, ID_LENGTH_LIMIT
@@ -34,7 +34,9 @@ class IdRows(ColdRows[V], Generic[V]):
         self._recent: set[str] = set()
 
     def get(self, key: str) -> V | None:
-        return None if key not in self._known and not self.missing((key,)) else super().get(key)
+        if key not in self._known and self.missing((key,)):
+            raise Miss(self, [key])
+        return self._known[key]
 
     def missing(self, keys: Iterable[str]) -> list[str]:
         missing = []

@@ -19,7 +19,7 @@ class Mailbox:
         self.messages: dict[int, bool] = {}
         """Unacknowledged, each with whether an original may be stored for it."""
         self.notices: dict[int, bool] = {}
-        self.added: list[str] = []
+        self.added: list[str | bytes] = []
         self.removed: list[str] = []
 
 
@@ -47,7 +47,7 @@ class Mailboxes(Part):
         """Store `body`, which must carry the number `box.seq + 1`."""
         seq = box.seq = box.seq + 1
         (box.notices if notice else box.messages)[seq] = original is not None
-        box.added += (f"n{seq}" if notice else str(seq), body.decode())
+        box.added += (f"n{seq}" if notice else str(seq), body)
         self._changing(box)
         self._state.undo.append((self._unappend, (box,)))
         if original is not None:

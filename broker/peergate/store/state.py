@@ -1,7 +1,7 @@
 """One tenant's state in memory, and the writes that are waiting to be committed."""
 
 import heapq
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -15,7 +15,7 @@ _ARGUMENTS = 2000
 _TIMERS = 4096
 
 
-def variadic(verb: str, name: str, arguments: Sequence[str]) -> Iterator[Command]:
+def variadic(verb: str, name: str, arguments: Command) -> Iterator[Command]:
     for start in range(0, len(arguments), _ARGUMENTS):
         yield (verb, name, *arguments[start : start + _ARGUMENTS])
 

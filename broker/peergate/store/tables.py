@@ -99,11 +99,11 @@ class Rows(Part, Generic[V]):
             self._set(name, row)
 
     def drain(self) -> Iterator[Command]:
-        kept: list[str] = []
+        kept: list[str | bytes] = []
         gone: list[str] = []
         for name in self._dirty:
             if name in self._rows:
-                kept += (name, _encode(self._rows[name]).decode())
+                kept += (name, _encode(self._rows[name]))
             else:
                 gone.append(name)
         self._dirty.clear()
