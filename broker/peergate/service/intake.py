@@ -3,6 +3,7 @@
 import re
 import time
 from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 from peergate.service.members import Member
@@ -120,6 +121,13 @@ class Intake:
             if size >= _ROUND_BYTES or len(taken) >= _ROUND:
                 break
         return taken
+
+    def put_back(self, requests: Sequence[Request], *, last: Line) -> None:
+        """Return the undecided end of a round. Its callers are next, except for `last`, who has had its turn."""
+        for request in reversed(requests):
+            request.line.waiting.appendleft(request)
+        lines = dict.fromkeys([*(request.line for request in requests), *self._ready])
+        self._ready = deque(sorted(lines, key=lambda line: line is last))
 
     def done(self, request: Request) -> None:
         line = request.line

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -36,6 +37,8 @@ log = logging.getLogger(__name__)
 
 # An acknowledgement by reply subject is promised nothing, so it waits this long for a commit that it can share.
 _ACK_WAIT_S = 0.02
+# Intake counts requests, but one of them may be a thousand deliveries, so a round is bounded in time too.
+_ROUND_S = 0.025
 _TICK_S = 0.1
 _TIMERS_A_ROUND = 256
 _BETWEEN_PAUSES = 8
@@ -131,13 +134,16 @@ class Writer:
             self._deciding += requests
             await dispatcher.prepare(requests)
             await self._housekeep()
+            until = time.monotonic() + _ROUND_S
             while self._deciding:
                 try:
                     answer = dispatcher.decide(self._deciding[0])
                 except Miss as miss:
                     await fetch(self._state, miss.wanted)
                 else:
-                    self._decided.append((self._deciding.popleft(), answer))
+                    self._decided.append((request := self._deciding.popleft(), answer))
+                    if time.monotonic() > until:
+                        await self._give_way(request.line)
                     # Answers that are on disk leave now, so that their callers work while this round is decided.
                     if self._committing and len(self._deciding) % _BETWEEN_PAUSES == 1:
                         await asyncio.sleep(0)
@@ -145,6 +151,15 @@ class Writer:
             if self._intake or self._state.timers_due(dispatcher.now()):
                 self._work.set()
                 await asyncio.sleep(0)
+
+    async def _give_way(self, slow: Line) -> None:
+        """End a long round. What it decided is answered, and whoever came meanwhile goes before the slow caller."""
+        committed = asyncio.Event()
+        self._dispatcher.batch.callbacks.append(committed.set)
+        self._uncommitted.set()
+        await committed.wait()
+        self._intake.put_back(self._deciding, last=slow)
+        self._deciding.clear()
 
     async def _housekeep(self) -> None:
         run = self._dispatcher.run
