@@ -21,6 +21,7 @@ from peergate.service.members import Member
 from peergate.wire.catalog import CATALOG
 from peergate.wire.operation import Change, Role
 from peergate.wire.ops.actions import Action
+from peergate.wire.ops.limits import Limits
 from peergate.wire.ops.policy import Policy
 
 ROOT = Path(__file__).parents[2]
@@ -42,7 +43,7 @@ def decoder(data):
     op = name.decode(errors="replace")
     caller = _CALLERS["agent" if op in CATALOG and CATALOG[op].role & Role.AGENT else "operator"]
     request = Request(caller, op, b"", b"", payload, stray=False)
-    decode(request, caller, "main")
+    decode(request, caller, "main", Limits())
     if request.error:
         assert request.error.message.isprintable() and len(msgspec.json.encode(request.error.reply())) < 8000
     else:

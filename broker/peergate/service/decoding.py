@@ -1,8 +1,12 @@
 """From a request's bytes to its operation and its typed body, or to an error that names the cause."""
 
+import re
+from functools import cache
 from typing import Any
 
-from msgspec import DecodeError, ValidationError, convert, json
+from msgspec import UNSET, DecodeError, Raw, ValidationError, json
+from msgspec.structs import fields as fields_of
+from msgspec.structs import replace
 
 from peergate.service.intake import Request
 from peergate.service.members import Member
@@ -10,6 +14,8 @@ from peergate.wire.catalog import CATALOG
 from peergate.wire.errors import Forbidden, InvalidRequest, PeergateError, quote
 from peergate.wire.names import MAIN_TENANT
 from peergate.wire.operation import Operation, Role
+from peergate.wire.ops.limits import Limits
+from peergate.wire.ops.messages import SEND
 
 _DECODERS = {name: json.Decoder(operation.request).decode for name, operation in CATALOG.items()}
 _CALLABLE_BY = {
@@ -17,9 +23,13 @@ _CALLABLE_BY = {
     for who, roles in {"agent": Role.AGENT, "operator": Role.OPERATOR, "admin": Role.OPERATOR | Role.ADMIN}.items()
 }
 _MESSAGE_LENGTH = 300
+_FEW_VALUES = 1 << 18
+_NULL = Raw(b"null")
+_HALF_A_CHARACTER = re.compile(rb"\\ud[89ab]..(?!\\ud[c-f])|\\ud[c-f](?<!\\ud[89ab]..\\ud.)", re.IGNORECASE)
+_unparsed = json.Decoder(dict[str, Raw]).decode
 
 
-def decode(request: Request, caller: Member, tenant: str) -> None:
+def decode(request: Request, caller: Member, tenant: str, limits: Limits) -> None:
     """Fill in `request.operation` and `request.body`, or `request.error`."""
     try:
         request.operation = operation = CATALOG.get(request.op)
@@ -28,7 +38,7 @@ def decode(request: Request, caller: Member, tenant: str) -> None:
         who = "admin" if caller.role == "operator" and tenant == MAIN_TENANT else caller.role
         if request.op not in _CALLABLE_BY[who]:
             raise Forbidden(f"{operation.name} is for {_audience(operation)}, and {caller.name} is an {caller.role}")
-        _decode_body(request, operation)
+        request.body = _decode_body(request, operation, limits)
     except PeergateError as error:
         request.error = error
     except RecursionError:
@@ -36,18 +46,41 @@ def decode(request: Request, caller: Member, tenant: str) -> None:
     except ValidationError as error:
         request.error = InvalidRequest(_printable(str(error)))
     except (DecodeError, UnicodeError) as error:
-        request.error = InvalidRequest(f"the request is not valid JSON in UTF-8: {_printable(str(error))}")
+        cut = _HALF_A_CHARACTER.search(request.payload)
+        cause = "a string holds half of a surrogate pair, as when an emoji is cut" if cut else _printable(str(error))
+        request.error = InvalidRequest(f"the request is not valid JSON in UTF-8: {cause}")
 
 
-def _decode_body(request: Request, operation: Operation[Any, Any]) -> None:
-    try:
-        request.body = _DECODERS[request.op](request.payload or b"{}")
-    except ValidationError:
-        fields = json.decode(request.payload or b"{}") if operation.owned else None
-        if not isinstance(fields, dict) or operation.owned.isdisjoint(fields):
-            raise
-        request.forged = sorted(operation.owned.intersection(fields))
-        request.body = convert({name: fields[name] for name in fields.keys() - operation.owned}, operation.request)
+def _decode_body(request: Request, operation: Operation[Any, Any], limits: Limits) -> Any:
+    payload, typed = request.payload or b"{}", _DECODERS[request.op]
+    if len(payload) <= _FEW_VALUES:
+        try:
+            return typed(payload)
+        except ValidationError:
+            pass
+    fields = _unparsed(payload)
+    request.forged = sorted(operation.owned.intersection(fields)) or None
+    for name in (*operation.owned, *(name for name in _defaulted(operation) if fields.get(name) == _NULL)):
+        fields.pop(name, None)
+    # Building millions of values would stall every tenant, and such a field is past the limit whatever they are.
+    most = max(limits.data_bytes, _FEW_VALUES)
+    bulky = {name: raw for name, raw in fields.items() if len(raw) > most and _values(bytes(raw)) > most}
+    if others := bulky.keys() - ({"data"} if operation is SEND else set()):
+        problem = f"{quote(min(others))} holds too many values; the limit `data_bytes` is {limits.data_bytes:,}"
+        raise InvalidRequest(problem, code="limit")
+    body = typed(json.encode(fields | dict.fromkeys(bulky)))
+    # A send's handler refuses the unparsed data by its size, with a receipt and a record.
+    return replace(body, **bulky) if bulky else body
+
+
+def _values(raw: bytes) -> int:
+    return 0 if raw.startswith(b'"') else sum(map(raw.count, b",[{"))
+
+
+@cache
+def _defaulted(operation: Operation[Any, Any]) -> list[str]:
+    """The fields for which null means the same as leaving them out, as many languages write an absent value."""
+    return [field.name for field in fields_of(operation.request) if not field.required and field.default is not UNSET]
 
 
 def _audience(operation: Operation[Any, Any]) -> str:

@@ -92,11 +92,12 @@ class Dispatcher:
         answers: list[str] = []
         wanted: dict[ColdRows[Any], list[str]] = {self._answers: answers}
         call = Call(self._broker, state, self.batch, BROKER, "", self._now)
+        limits = call.limits
         for request in requests:
             if request.member is None or request.stray:
                 request.operation = CATALOG.get(request.op)
                 continue
-            decode(request, request.member, state.tenant)
+            decode(request, request.member, state.tenant, limits)
             if request.error:
                 continue
             if id := getattr(request.body, "id", None):
