@@ -20,6 +20,7 @@ LEASE_MS = 3000
 TIMEOUT_S = LEASE_MS / 1000 + 0.5
 
 _WAIT_MS = LEASE_MS // 2
+_STRAGGLER_MS = 100
 
 
 class Full(Unavailable):
@@ -44,6 +45,8 @@ class Database:
 
     full = False
     """Whether Redis is at `maxmemory`."""
+    heirs: int | None = 0
+    """How many replicas a sentinel could promote. None while they are not all known to be in step."""
 
     async def read(self, *command: str | int | bytes) -> Any:
         """Send one command and return Redis's answer unparsed."""
@@ -59,6 +62,9 @@ class Database:
         """Run one of this package's Lua files, and wait until that many replicas have what it wrote."""
         digest, source = _script(script, when_full)
         wait = [("WAIT", replicas, _WAIT_MS)] if replicas else []
+        heirs = self.heirs
+        if heirs and heirs > replicas > 0:
+            wait.append(("WAIT", heirs, _STRAGGLER_MS))
         async with failures():
             try:
                 answers = await self.exchange([("EVALSHA", digest, len(keys), *keys, *args), *wait])
@@ -66,7 +72,12 @@ class Database:
                 answers = await self.exchange([("EVAL", source, len(keys), *keys, *args), *wait])
         if replicas and answers[1] < replicas:
             raise Unavailable(f"{answers[1]} of Redis's replicas confirmed a write, and {replicas} must")
+        if replicas and (heirs is None or answers[-1] < heirs):
+            await self.confirm_primary()
         return answers[0]
+
+    async def confirm_primary(self) -> None:
+        """Raise if a replica that lacks a write may be taking this server's place."""
 
     async def read_hash(self, name: str) -> AsyncIterator[tuple[bytes, bytes]]:
         """A hash's fields, fetched in steps so that a large one does not stall Redis."""

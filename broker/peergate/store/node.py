@@ -1,7 +1,7 @@
 """One Redis server: the connections to it, and what is known of its memory and its replicas."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,7 @@ class Node(Database):
         *,
         ca_file: Path | None = None,
         min_replicas: int | None = None,
+        ask_sentinels: Callable[[], Awaitable[int]] | None = None,
     ) -> None:
         options: dict[str, Any] = {"connection_class": AnyPathConnection, "path": address.socket}
         if endpoint:
@@ -56,6 +57,8 @@ class Node(Database):
         self.overdrawn = False
         """Whether it has gone on growing, by a wide margin, since it became full."""
         self._min_replicas = min_replicas
+        self._ask_sentinels = ask_sentinels
+        self._watched: int | None = None
         self._ceiling: int | None = None
         self._spare: Connection | None = None
         self._surveyed = -_SURVEY_S
@@ -80,12 +83,22 @@ class Node(Database):
         if not now and time.monotonic() - self._surveyed < _SURVEY_S:
             return
         self._surveyed = time.monotonic()
+        online = len(await self.replicas())
         # With the primary, this makes a majority of the copies.
-        self.quorum = max((len(await self.replicas()) + 1) // 2, await self._least_quorum())
+        self.quorum = max((online + 1) // 2, await self._least_quorum())
+        if self._ask_sentinels:
+            # A new lease always asks: a replica may have been promoted since this server was last written to.
+            self.heirs = online if not now and self._watched is not None and online >= self._watched else None
         used, limit = await self.memory()
         self.full = bool(limit) and used >= limit * (_ROOM_AGAIN if self.full else 1)
         self._ceiling = (self._ceiling or used + _OVERDRAFT_BYTES) if self.full else None
         self.overdrawn = self._ceiling is not None and used > self._ceiling
+
+    async def confirm_primary(self) -> None:
+        """Sentinel promotes a replica without telling the primary, which goes on getting its quorum from the others."""
+        if self._ask_sentinels:
+            self.heirs = self._watched = None
+            self._watched = await self._ask_sentinels()
 
     async def _least_quorum(self) -> int:
         """Where a replica can be promoted, a primary that has lost touch with them all must not write alone."""
@@ -94,7 +107,8 @@ class Node(Database):
         if self.shape != "cluster":
             return int(self.shape == "sentinel")
         followers = await self.read("CLUSTER", "REPLICAS", await self.read("CLUSTER", "MYID"))
-        return int(any(b"fail" not in line.split()[2].split(b",") for line in followers))
+        # All of them, since any may be elected while this node still hears from another.
+        return sum(b"fail" not in line.split()[2].split(b",") for line in followers)
 
     async def exchange(self, commands: Sequence[Words]) -> list[Any]:
         pool = self.pool

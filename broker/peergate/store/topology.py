@@ -3,6 +3,8 @@
 import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,10 @@ class Store(Database):
         if endpoint not in self._nodes:
             if endpoint:
                 require_tls("Redis", endpoint, self.address.tls)
-            self._nodes[endpoint] = Node(self.address, endpoint, ca_file=self._ca_file, min_replicas=self._min_replicas)
+            ask = partial(self._undisputed, endpoint) if endpoint and self.address.shape == "sentinel" else None
+            self._nodes[endpoint] = Node(
+                self.address, endpoint, ca_file=self._ca_file, min_replicas=self._min_replicas, ask_sentinels=ask
+            )
         return self._nodes[endpoint]
 
     async def primary(self, tenant: str) -> Node:
@@ -98,6 +103,32 @@ class Store(Database):
                 self._guides.remove(guide)
                 self._guides.append(guide)
         raise Unavailable(f"Redis's primary cannot be found ({'; '.join(problems)})")
+
+    async def _undisputed(self, primary: Endpoint) -> int:
+        """How many replicas the sentinels watch. Raises if they are replacing this primary, or have done so.
+
+        All are asked, because at first only the one that leads a failover knows of it.
+        """
+        views: list[dict[bytes, bytes]] = []
+
+        async def ask(guide: Endpoint) -> None:
+            with suppress(Unavailable):
+                async with failures(_ASK_S):
+                    flat = await self.node(guide).read("SENTINEL", "MASTER", self.address.name)
+                views.append(dict(zip(flat[::2], flat[1::2], strict=True)))
+
+        async with anyio.create_task_group() as tasks:
+            for guide in self.address.endpoints:
+                tasks.start_soon(ask, guide)
+        if 2 * len(views) <= len(self.address.endpoints):
+            raise Unavailable(f"only {len(views)} of Redis's {len(self.address.endpoints)} sentinels answer")
+        epoch = max(int(view[b"config-epoch"]) for view in views)
+        for view in views:
+            named = Endpoint(view[b"ip"].decode(), int(view[b"port"])) == primary
+            # The leader goes on naming the old primary until its failover ends.
+            if int(view[b"config-epoch"]) == epoch and named == (b"failover_in_progress" in view[b"flags"]):
+                raise Unavailable(f"the sentinels are replacing the primary at {primary}")
+        return max(int(view[b"num-slaves"]) for view in views)
 
     async def _ask(self, guide: Endpoint) -> list[Shard]:
         if self.address.shape == "sentinel":
