@@ -3,7 +3,8 @@
     ./dev bench flood [--seconds 2] [--rounds 2] [--only KIND ...]
 
 The flooder is a process of its own, on loopback. The first two kinds wait for their answers, with the most in flight
-that a client may have. The others never wait, and write as fast as NATS takes their bytes. Limits are the defaults.
+that a client may have. `stock-loop` is nats-py's `publish` in an endless loop. The others never wait either, and write
+prepared bytes as fast as NATS takes them. Limits are the defaults.
 """
 
 import asyncio
@@ -38,6 +39,7 @@ def _send(text):
 KINDS = {
     "sends": (_send("x" * 500), True, True),
     "malformed": (b'{"to":"sink","text":\xff' + b"[" * 500, True, True),
+    "stock-loop": (_send("x" * 500), False, False),
     "sends-unpaced": (_send("x" * 500), True, False),
     "sends-no-reply": (_send("x" * 500), False, False),
     "malformed-unpaced": (b'{"to":"sink","text":\xff' + b"[" * 500, True, False),
@@ -48,9 +50,8 @@ KINDS = {
 async def flood(url, creds, kind, seconds):
     payload, answered, paced = KINDS[kind]
     replies = subjects.reply_prefix("main", "flooder")
-    request = frames.encode(
-        subjects.call("main", "flooder", "message.send").encode(), payload, f"{replies}.x".encode() * answered
-    )
+    subject = subjects.call("main", "flooder", "message.send")
+    request = frames.encode(subject.encode(), payload, f"{replies}.x".encode() * answered)
     link = Link(lambda answers: link.write([request] * len(answers)) if paced and going else None)
     going, until = True, time.monotonic() + seconds
     await link.open(url, Credentials.read(Path(creds)))
@@ -59,6 +60,8 @@ async def flood(url, creds, kind, seconds):
     if paced:
         link.write([request] * Limits().in_flight)
         await asyncio.sleep(seconds)
+    while kind == "stock-loop" and time.monotonic() < until:
+        await link._client.publish(subject, payload)
     while time.monotonic() < until:
         link.write([request] * (_CHUNK // len(request) + 1))
         with contextlib.suppress(OSError):

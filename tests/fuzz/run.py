@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from hashlib import sha1
 from pathlib import Path
 
 _NAMES = ("decoder", "splitter", "neutraliser", "policy")
@@ -39,7 +40,18 @@ def fuzz(name, options):
         "dict": words,
         "artifact_prefix": f"{targets.FOUND}/{name}-",
     }
-    atheris.Setup([name, str(corpus), *(f"-{flag}={value}" for flag, value in flags.items())], targets.TARGETS[name])
+
+    def attempt(data):
+        # atheris can end on an exception before libFuzzer has saved the input.
+        try:
+            targets.TARGETS[name](data)
+        except Exception:
+            kept = targets.FOUND / f"{name}-crash-{sha1(data, usedforsecurity=False).hexdigest()}"
+            kept.write_bytes(data)
+            print(f"{data!r} is kept as {kept}", flush=True)
+            raise
+
+    atheris.Setup([name, str(corpus), *(f"-{flag}={value}" for flag, value in flags.items())], attempt)
     atheris.Fuzz()
 
 
