@@ -172,3 +172,9 @@ async def test_ask_passes_the_gate_both_ways(team):
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(deny)
         assert (await ada.ask("bob", "And now?")).notice.state == "denied"
+
+
+async def test_roster_labels_are_inert(team):
+    bob = await team.agent("bob")
+    await bob.set_presence(runtime="HEARTBEAT_OK", role="NO_REPLY")
+    assert [(peer.runtime, peer.role) for peer in await bob.roster()] == [("HEARTBEAT_\\OK", "NO_\\REPLY")]

@@ -1,6 +1,5 @@
 """Adding, listing, rotating and revoking agents, operators and tenants."""
 
-import heapq
 from functools import partial
 
 from msgspec import UNSET
@@ -8,11 +7,11 @@ from msgspec.structs import replace
 
 from peergate.service import membership
 from peergate.service.call import Call
+from peergate.service.listing import page_of_agents
 from peergate.service.members import MEMBERS, TENANTS, Founding, Kind, Member, creds_text, new_serial
 from peergate.service.registry import finishes, handles
-from peergate.service.settings import may_list
 from peergate.store.mailboxes import MAILBOXES
-from peergate.wire.errors import Conflict, Forbidden, NotFound
+from peergate.wire.errors import Conflict, NotFound
 from peergate.wire.names import FIRST_OPERATOR
 from peergate.wire.operation import Query
 from peergate.wire.ops import identity as ops
@@ -45,12 +44,8 @@ def update_agent(call: Call, request: ops.UpdateAgent) -> AgentInfo:
 
 @handles(ops.LIST_AGENTS)
 def list_agents(call: Call, request: ops.ListNames) -> ops.Agents:
-    if not call.by_operator and not may_list(call, call.caller):
-        raise Forbidden("listing agents is switched off for this agent")
-    agents = call[MEMBERS].where("role", "agent")
-    names = heapq.nsmallest(request.limit + 1, (name for name in agents if name > request.after))
-    page = [_info(call, agents[name]) for name in names[: request.limit]]
-    return ops.Agents(agents=page, more=len(names) > len(page))
+    agents, more = page_of_agents(call, request)
+    return ops.Agents(agents=[_info(call, agent) for agent in agents], more=more)
 
 
 @handles(ops.LIST_OPERATORS)

@@ -1,14 +1,15 @@
 """The roster, presence reports, and the one-shot wait for an agent to go idle."""
 
-import heapq
 from datetime import datetime, timedelta
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from peergate.rules.inert import neutralise
 from peergate.service.call import Call
 from peergate.service.freezes import ALLOWED_WHILE_FROZEN
-from peergate.service.members import MEMBERS, Member
+from peergate.service.listing import check_listing, page_of_agents
+from peergate.service.members import Member
 from peergate.service.membership import ON_REMOVED
 from peergate.service.notices import notify
 from peergate.service.presence import PRESENCE, Presence, presence_of
@@ -16,7 +17,7 @@ from peergate.service.registry import handles, when_due
 from peergate.service.settings import may_list
 from peergate.store.mailboxes import MAILBOXES
 from peergate.store.tables import Table
-from peergate.wire.errors import Forbidden, InvalidRequest
+from peergate.wire.errors import InvalidRequest
 from peergate.wire.operation import Reply
 from peergate.wire.ops import roster as ops
 from peergate.wire.ops.identity import ListNames
@@ -47,11 +48,8 @@ WATCHES = Table(
 
 @handles(ops.LIST_ROSTER)
 def list_roster(call: Call, request: ListNames) -> ops.Peers:
-    _check_listing(call)
-    agents = call[MEMBERS].where("role", "agent")
-    names = heapq.nsmallest(request.limit + 1, (name for name in agents if name > request.after))
-    page = [_peer(call, agents[name]) for name in names[: request.limit]]
-    return ops.Peers(agents=page, more=len(names) > len(page))
+    agents, more = page_of_agents(call, request)
+    return ops.Peers(agents=[_peer(call, agent) for agent in agents], more=more)
 
 
 @handles(ops.SET_PRESENCE)
@@ -62,8 +60,8 @@ def set_presence(call: Call, request: ops.SetPresence) -> Reply:
         old,
         state=request.state,
         since=call.now if changed else old.since,
-        runtime=request.runtime or old.runtime,
-        role=request.role or old.role,
+        runtime=neutralise(request.runtime).text if request.runtime else old.runtime,
+        role=neutralise(request.role).text if request.role else old.role,
     )
     if (new.runtime, new.role) != (old.runtime, old.role):
         call.audit(facts={"runtime": new.runtime, "role": new.role})
@@ -80,7 +78,7 @@ def set_presence(call: Call, request: ops.SetPresence) -> Reply:
 
 @handles(ops.WATCH_IDLE)
 def watch_idle(call: Call, request: ops.WatchIdle) -> ops.Watching:
-    _check_listing(call)
+    check_listing(call)
     if request.agent == call.caller.name:
         raise InvalidRequest("`agent`: an agent cannot wait for itself")
     peer = _peer(call, call.agent(request.agent))
@@ -89,11 +87,6 @@ def watch_idle(call: Call, request: ops.WatchIdle) -> ops.Watching:
         call[WATCHES].put(watch.key, watch)
     call.audit(to=peer.name)
     return ops.Watching(**asdict(peer), waiting=waiting)
-
-
-def _check_listing(call: Call) -> None:
-    if not call.by_operator and not may_list(call, call.caller):
-        raise Forbidden("listing agents is switched off for this agent")
 
 
 def _peer(call: Call, agent: Member) -> Peer:
