@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import subprocess
 import sys
 import time
@@ -65,6 +66,8 @@ async def test_mistakes_raise_errors_that_name_them(team, tmp_path):
         await ada.send("bob", "hi", data=object())
     with pytest.raises(peergate.InvalidRequest, match="max_payload"):
         await ada.send("bob", "x" * (9 << 20))
+    with pytest.raises(peergate.InvalidRequest, match="accept, hold, refuse"):
+        await ada.tighten("block")
     (tmp_path / "empty.creds").write_text("")
     for creds, url, cause in (
         (tmp_path / "none.creds", None, "No such file"),
@@ -140,6 +143,7 @@ async def test_one_string_is_one_item_and_bytes_are_not_text(team):
     ada, bob = await team.agent("ada", tools="Bash"), await team.agent("bob")
     await ada.send("bob", "See the log.", evidence="build.log", requested_actions="deploy")
     [message] = await bob.unread()
+    assert copy.copy(message).to == "bob"
     assert (message.evidence, message.requested_actions) == (("build.log",), ("deploy",))
     assert (await team.operator.agents())[0].tools == ("Bash",)
     with pytest.raises(peergate.InvalidRequest, match="not bytes"):

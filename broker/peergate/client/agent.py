@@ -1,6 +1,7 @@
 """An agent's client."""
 
 from peergate.client.actions import Actions
+from peergate.client.base import one_of
 from peergate.client.conversations import Conversations
 from peergate.client.delegation import Delegation
 from peergate.client.mail import Mail
@@ -25,4 +26,6 @@ class Agent(Scopes, Actions, Delegation, Memory, Conversations, Roster, Mail):
 
     async def tighten(self, mode: Mode | str, *, sender: str | None = None) -> None:
         """Hold or refuse mail, from one sender or from all. Only an operator can undo this."""
-        await self.call(settings.SET_INBOUND, settings.SetInbound(agent=self.name, sender=sender, mode=Mode(mode)))
+        await self.call(
+            settings.SET_INBOUND, settings.SetInbound(agent=self.name, sender=sender, mode=one_of(Mode, mode))
+        )

@@ -58,7 +58,7 @@ class Asking(Mail):
 
         Only that reply is taken and acknowledged: other mail, and a reply that comes too late, go to `inbox`.
         """
-        id = new_id() if id is None else id
+        fresh, id = id is None, new_id() if id is None else id
         question = _Question(parse_address(to), id)
         await self.connection.listen()
         self._questions.append(question)
@@ -67,7 +67,7 @@ class Asking(Mail):
             receipt = await self.send(to, text, id=id, **options)
             if not receipt.refused and receipt.recipients != []:
                 with anyio.move_on_after(timeout):
-                    await self._wait(question)
+                    await self._wait(question, fresh)
         finally:
             self._questions.remove(question)
             self.watchers.remove(question.offer)
@@ -78,7 +78,11 @@ class Asking(Mail):
             await self.ack(question.reply.seq)
         return Answer(receipt, Message(question.reply, self))
 
-    async def _wait(self, question: _Question) -> None:
+    async def _wait(self, question: _Question, fresh: bool) -> None:
+        if fresh:
+            # No reply can be in the mailbox yet, and it may hold a long backlog.
+            with anyio.move_on_after(_POLL_S):
+                await question.settled.wait()
         after = 0
         while not question.settled.is_set():
             with contextlib.suppress(Unavailable):

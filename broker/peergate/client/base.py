@@ -1,14 +1,26 @@
 """What agents' and operators' clients share."""
 
 from collections.abc import Sequence
+from enum import Enum
+from typing import TypeVar
 
 from peergate.client.connection import Connection
+from peergate.wire.errors import InvalidRequest, quote
 from peergate.wire.operation import Operation, Q, R
+
+E = TypeVar("E", bound=Enum)
 
 
 def several(items: str | Sequence[str]) -> tuple[str, ...]:
     """One string is one item, not a sequence of letters."""
     return (items,) if isinstance(items, str) else tuple(items)
+
+
+def one_of(choices: type[E], value: E | str) -> E:
+    try:
+        return choices(value)
+    except ValueError:
+        raise InvalidRequest(f"{quote(str(value))} is not one of {', '.join(each.value for each in choices)}") from None
 
 
 class Client:

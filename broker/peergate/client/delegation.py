@@ -6,7 +6,7 @@ from typing import Any
 
 import anyio
 
-from peergate.client.base import Client, several
+from peergate.client.base import Client, one_of, several
 from peergate.wire.errors import Forbidden, PeergateError
 from peergate.wire.operation import Query
 from peergate.wire.ops import delegation as ops
@@ -114,7 +114,7 @@ class Delegation(DelegationOversight):
         pairs = claims.items() if isinstance(claims, Mapping) else claims
         request = ops.Finish(
             summary=summary,
-            status=Status(status),
+            status=one_of(Status, status),
             data=data,
             sources=several(sources),
             claims=tuple(ops.Claim(tool=tool, run=run) for tool, run in pairs),

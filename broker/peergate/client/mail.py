@@ -41,7 +41,8 @@ class Message:
         self._mail = mail
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.envelope, name)
+        # A copy is asked for attributes before it has an envelope.
+        return getattr(object.__getattribute__(self, "envelope"), name)
 
     def __repr__(self) -> str:
         return f"<Message {self.seq} from {self.sender}: {self.text[:60]!r}>"

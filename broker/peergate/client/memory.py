@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from peergate.client.base import Client, several
+from peergate.client.base import Client, one_of, several
 from peergate.wire.ops import memory as ops
 from peergate.wire.ops.memory import Forgotten, Kind, Recollection, Saved, Tier
 
@@ -25,7 +25,7 @@ class Memory(Client):
         """Save a candidate. Without `audience` the whole tenant may recall it; an empty one keeps it to yourself."""
         request = ops.SaveMemory(
             text=text,
-            kind=Kind(kind),
+            kind=one_of(Kind, kind),
             purpose=purpose,
             audience=None if audience is None else several(audience),
             retention_s=retention_s,
@@ -50,9 +50,9 @@ class Memory(Client):
         """The best matches, or the newest records for an empty query. Give a model each one's `prompt`."""
         request = ops.SearchMemory(
             query=query,
-            min_tier=Tier(min_tier),
+            min_tier=one_of(Tier, min_tier),
             purpose=purpose,
-            kind=None if kind is None else Kind(kind),
+            kind=None if kind is None else one_of(Kind, kind),
             source=source,
             limit=limit,
             offset=offset,
@@ -72,7 +72,7 @@ class Memory(Client):
         self, memory: str, tier: Tier | str, *, evidence: Sequence[str] = (), version: int | None = None
     ) -> Saved:
         """Held means that it waits in the operator's queue, as the answer's `proposal`."""
-        request = ops.PromoteMemory(memory=memory, tier=Tier(tier), evidence=several(evidence), version=version)
+        request = ops.PromoteMemory(memory=memory, tier=one_of(Tier, tier), evidence=several(evidence), version=version)
         return await self.call(ops.PROMOTE_MEMORY, request)
 
     async def revoke_memory(self, memory: str) -> Forgotten:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from peergate.client.base import several
+from peergate.client.base import one_of, several
 from peergate.client.conversations import ConversationReader
 from peergate.client.delegation import DelegationOversight
 from peergate.client.memory import MemoryReview
@@ -33,7 +33,7 @@ class Operator(MemoryReview, DelegationOversight, ActionOversight, RosterReader,
         """Return the text of the new agent's credentials file."""
         request = identity.AddAgent(
             name=name,
-            permission_mode=PermissionMode(permission_mode),
+            permission_mode=one_of(PermissionMode, permission_mode),
             host=host,
             tools=None if tools is None else several(tools),
             budget=budget,
@@ -53,7 +53,7 @@ class Operator(MemoryReview, DelegationOversight, ActionOversight, RosterReader,
 
     async def set_inbound(self, agent: str, mode: Mode | str, *, sender: str | None = None) -> None:
         """`agent` may be `*`, for the whole tenant."""
-        await self.call(settings.SET_INBOUND, settings.SetInbound(agent=agent, sender=sender, mode=Mode(mode)))
+        await self.call(settings.SET_INBOUND, settings.SetInbound(agent=agent, sender=sender, mode=one_of(Mode, mode)))
 
     async def allow(self, agent: str, *, sender: str, for_s: int = 3600) -> settings.Allowed:
         """Release what is held from `sender` to `agent`, and hold nothing more between them for a time."""

@@ -5,7 +5,7 @@ import contextlib
 
 import anyio
 
-from peergate.client.base import Client
+from peergate.client.base import Client, one_of
 from peergate.client.connection import Connection
 from peergate.client.mail import Mail
 from peergate.wire.errors import PeergateError
@@ -46,7 +46,7 @@ class Roster(RosterReader, Mail):
         Once a `state` has been given, `inbox` no longer sets it.
         """
         if state is not None:
-            self._activity, self._follows_inbox = Activity(state), False
+            self._activity, self._follows_inbox = one_of(Activity, state), False
         elif self._heartbeat is None:
             self._activity = Activity.IDLE
         self._keep_reporting()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import UNSET, UnsetType
 
-from peergate.client.base import Client, several
+from peergate.client.base import Client, one_of, several
 from peergate.wire.operation import Query
 from peergate.wire.ops import attestation, freezes, reservations, scope_policies
 from peergate.wire.ops.freezes import Freeze
@@ -28,8 +28,8 @@ class ScopeAdmin(Client):
         request = scope_policies.Protect(
             scope=scope,
             owner=owner,
-            mode=ScopeMode(mode) if mode else None,
-            non_owner=NonOwner(non_owner) if non_owner else None,
+            mode=one_of(ScopeMode, mode) if mode else None,
+            non_owner=one_of(NonOwner, non_owner) if non_owner else None,
             require_attestation=require_attestation,
             deputies=None if deputies is None else several(deputies),
             aliases=None if aliases is None else several(aliases),
@@ -61,7 +61,7 @@ class ScopeAdmin(Client):
         return (await self.call(reservations.LIST_RESERVATIONS, request)).reservations
 
     async def settle_send(self, reservation: str, result: reservations.Result | str) -> reservations.SendDecision:
-        request = reservations.Complete(reservation=reservation, result=reservations.Result(result))
+        request = reservations.Complete(reservation=reservation, result=one_of(reservations.Result, result))
         return await self.call(reservations.SETTLE, request)
 
     async def adapters(self) -> list[attestation.Attestation]:

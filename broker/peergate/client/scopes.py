@@ -11,7 +11,7 @@ from functools import partial
 
 import anyio
 
-from peergate.client.base import several
+from peergate.client.base import one_of, several
 from peergate.client.connection import Connection
 from peergate.client.mail import Mail
 from peergate.client.ownership import LeaseLost, NotAccepted, Ownership, Sending, milliseconds, sending
@@ -120,7 +120,7 @@ class Scopes(Mail):
         return await self.call(reservations.GUARD, request)
 
     async def complete(self, reservation: str, result: Result | str = Result.SENT) -> SendDecision:
-        request = reservations.Complete(reservation=reservation, result=Result(result))
+        request = reservations.Complete(reservation=reservation, result=one_of(Result, result))
         return await self.call(reservations.COMPLETE, request)
 
     async def uncertain_sends(self) -> list[reservations.Reservation]:

@@ -12,7 +12,7 @@ from peergate import home
 from peergate.bus.credentials import BadCredentials, Credentials
 from peergate.client import project as project_file
 from peergate.client.agent import Agent
-from peergate.client.base import Client
+from peergate.client.base import Client, one_of
 from peergate.client.connection import Connection
 from peergate.client.operator import Operator
 from peergate.wire.ops.identity import PermissionMode
@@ -45,7 +45,7 @@ async def connect(
         layer = project_file.tightening(folder)
     async with _session(Agent, "agent", creds, url, timeout) as agent:
         if permission_mode or layer != Layer():
-            mode = PermissionMode(permission_mode) if permission_mode else None
+            mode = one_of(PermissionMode, permission_mode) if permission_mode else None
             await agent.call(REPORT, Report(permission_mode=mode, project=layer))
         yield agent
 
