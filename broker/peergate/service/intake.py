@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +14,9 @@ from peergate.wire.ops.limits import Limits
 _TURN = 64
 _ROUND = 256
 _ROUND_BYTES = 1 << 20
+# A caller that has had this many requests turned away within the window is no longer answered for each.
+_ANSWERED = 20_000
+_WINDOW_S = 10
 
 # Literal tokens of visible ASCII. NATS does not check a reply subject, and a wildcard or a long one would do harm.
 _REPLY_TOKENS = re.compile(rb"(?:\.[!-)+-\-/-=?-~]+)+")
@@ -82,6 +85,10 @@ class Intake:
         self._lines: dict[str, Line] = {}
         self._ready: deque[Line] = deque()
         self.overflowed: dict[str, Line] = {}
+        self.flooders: dict[bytes, tuple[Line, int]] = {}
+        """Each one's line, and how long that was when it was last full."""
+        self._refused: Counter[str] = Counter()
+        self._window_ends = 0.0
 
     def __bool__(self) -> bool:
         return bool(self._ready or self.overflowed)
@@ -96,6 +103,7 @@ class Intake:
             counted = self.overflowed.setdefault(name, line)
             counted.turned_away += 1
             counted.unheard += not (request.reply or request.stray)
+            self._note_refusal(line, request.arrived)
             return "in_flight" if line.count >= limits.in_flight else "in_flight_bytes"
         request.line = line
         line.count += 1
@@ -104,6 +112,24 @@ class Intake:
             self._ready.append(line)
         line.waiting.append(request)
         return None
+
+    def sheds(self, name: bytes) -> bool:
+        """Turn a flooder's request away at the least cost, if its line is still full. It hears of that in a notice."""
+        line, full_at = self.flooders.get(name) or (None, 0)
+        if line is None or line.count < full_at:
+            return False
+        counted = self.overflowed.setdefault(line.name, line)
+        counted.turned_away += 1
+        counted.unheard += 1
+        return True
+
+    def _note_refusal(self, line: Line, now: float) -> None:
+        if now > self._window_ends:
+            self._window_ends = now + _WINDOW_S
+            self._refused.clear()
+        self._refused[line.name] += 1
+        if self._refused[line.name] >= _ANSWERED:
+            self.flooders[line.name.encode()] = (line, line.count)
 
     def take(self) -> list[Request]:
         """A round of requests: each caller's in order, and no caller for long while another waits."""
@@ -135,3 +161,5 @@ class Intake:
         line.bytes -= len(request.payload)
         if not line.count:
             del self._lines[line.name]
+            if self.flooders:
+                self.flooders.pop(line.name.encode(), None)

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import anyio
@@ -30,6 +30,7 @@ from peergate.store.tables import Table
 from peergate.wire import subjects
 from peergate.wire.catalog import CATALOG
 from peergate.wire.errors import PeergateError, Unavailable
+from peergate.wire.operation import Operation
 from peergate.wire.ops.limits import Limits
 from peergate.wire.ops.messages import ACK
 
@@ -42,6 +43,9 @@ _ROUND_S = 0.025
 _TICK_S = 0.1
 _TIMERS_A_ROUND = 256
 _BETWEEN_PAUSES = 8
+_READ_AHEAD_S = 0.01
+_BACKLOG_BYTES = 1 << 16
+_FRAME_BYTES = 100
 _ACK_PREFIX = f"{subjects.ACK}."
 _DEFAULT_LIMITS = Limits()
 
@@ -61,6 +65,8 @@ class Writer:
         self._limits = state[LIMITS]
         self._dispatcher = Dispatcher(broker, state)
         self._intake = Intake()
+        self._bytes_in = 0
+        self._refusals: list[bytes] = []
         self._acks: dict[str, set[int]] = {}
         self._jobs: deque[tuple[str, Callable[[Call], object]]] = deque()
         self._deciding: deque[Request] = deque()
@@ -73,6 +79,9 @@ class Writer:
         state.submit = self.submit
 
     def receive(self, name: bytes, op: bytes, reply: bytes, headers: bytes, payload: bytes) -> None:
+        self._bytes_in += len(payload) + _FRAME_BYTES
+        if self._intake.flooders and self._intake.sheds(name):
+            return
         caller, operation = name.decode(errors="replace"), op.decode(errors="replace")
         member = self._members.get(caller)
         if operation.startswith(_ACK_PREFIX) and len(op) < 20 and op[4:].isdigit():
@@ -86,9 +95,24 @@ class Writer:
         request = Request(member, operation, reply, headers, payload, stray=stray)
         limits = self._limits.get("tenant") or _DEFAULT_LIMITS
         if (limit := self._intake.add(caller, request, limits)) and request.reply:
-            decision = passed("too_many_in_flight", limit, limits, "Too many requests are waiting for an answer")
-            self._broker.link.write([frames.encode(reply, refusal(CATALOG.get(operation), decision))])
+            if not self._refusals:
+                asyncio.get_running_loop().call_soon(self._send_refusals)
+            self._refusals.append(frames.encode(reply, _too_many(CATALOG.get(operation), limit, limits)))
         self._work.set()
+
+    def _send_refusals(self) -> None:
+        refusals, self._refusals = self._refusals, []
+        self._broker.link.write(refusals)
+
+    async def _read_ahead(self) -> None:
+        """NATS is one queue for all callers. Lines can take turns only for what has been read out of it."""
+        until = time.monotonic() + _READ_AHEAD_S
+        while self._bytes_in > _BACKLOG_BYTES and time.monotonic() < until:
+            self._bytes_in = 0
+            # One turn of the event loop for the socket, and one for its reader.
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+        self._bytes_in = 0
 
     async def submit(self, op: str, job: Callable[[Call], object]) -> None:
         """Have the broker itself do something, and return once that is on disk."""
@@ -129,6 +153,7 @@ class Writer:
         dispatcher = self._dispatcher
         while True:
             await self._work.wait()
+            await self._read_ahead()
             self._work.clear()
             requests = self._intake.take()
             self._deciding += requests
@@ -251,6 +276,12 @@ def _fire(name: str, key: str, call: Call) -> None:
             WHEN_DUE[name](call, row)
         else:
             call[table].delete(key)
+
+
+@lru_cache(maxsize=64)
+def _too_many(operation: Operation[Any, Any] | None, limit: str, limits: Limits) -> bytes:
+    decision = passed("too_many_in_flight", limit, limits, "Too many requests are waiting for an answer")
+    return refusal(operation, decision)
 
 
 def _record_overflow(line: Line, call: Call) -> None:

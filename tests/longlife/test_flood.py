@@ -1,0 +1,20 @@
+from peergate.bus import frames
+from support.team import eventually
+
+FLOOD = 40_000
+
+
+async def test_a_long_flood_is_counted_in_full_and_ends_with_the_flood(team):
+    await team.operator.set_limits(in_flight=5)
+    ada, bob = await team.stock("ada"), await team.stock("bob")
+    nowhere = f"peergate.reply.{team.tenant}.ada.unread".encode()
+    ada.nc._transport.write(frames.encode(ada.subject("message.send").encode(), b"{", nowhere) * FLOOD)
+    assert (await bob.send("ada"))["outcome"] == "accepted"
+
+    async def all_counted():
+        refused, failed = await team.audit(outcome="refused"), await team.audit(outcome="error")
+        return sum(record.facts["count"] for record in refused) + len(failed) == FLOOD
+
+    await eventually(all_counted, timeout=60)
+    assert {notice["reason"] for notice in await ada.notices()} == {"too_many_in_flight"}
+    assert (await ada.send("bob"))["outcome"] == "accepted"
