@@ -10,6 +10,7 @@ from peergate.cli.groups import Listing, known_names
 from peergate.cli.hold_view import SHORT, proposal_advice, show_hold, show_queue
 from peergate.cli.inbound import allow_pair, for_option, sender_option
 from peergate.cli.keyboard import ask
+from peergate.cli.layout import progress
 from peergate.cli.output import COLOURS, EXIT_CODES, print_json, say, show, wants_json
 from peergate.cli.prefixes import resolve
 from peergate.cli.session import as_operator
@@ -23,6 +24,8 @@ from peergate.wire.ops.limits import GET_LIMITS
 if TYPE_CHECKING:
     from peergate.client.operator import Operator
 
+# The tenant waits while one request is decided, so a long job is asked for in parts.
+_A_REQUEST = 100
 _LISTED_SINGLY = 20
 _HOUR_S = 3600
 
@@ -126,8 +129,10 @@ async def release(operator: "Operator", ids: tuple[str, ...], everything: bool, 
     """
     chosen = await _chosen(operator, ids, everything, filters)
     results: list[Settled] = []
-    for batch in _batches(chosen, (await operator.call(GET_LIMITS, Query())).fanout_bytes):
-        results += (await operator.call(ops.RELEASE, ops.Release(holds=batch))).results or []
+    with progress("Releasing", len(chosen)) as reached:
+        for batch in _batches(chosen, (await operator.call(GET_LIMITS, Query())).fanout_bytes):
+            results += (await operator.call(ops.RELEASE, ops.Release(holds=batch))).results or []
+            reached(len(results))
     return _report(chosen, results)
 
 
@@ -144,8 +149,10 @@ async def deny(operator: "Operator", ids: tuple[str, ...], everything: bool, not
     """
     chosen = await _chosen(operator, ids, everything, filters)
     results: list[Settled] = []
-    for batch in _batches(chosen, float("inf")):
-        results += (await operator.call(ops.DENY, ops.Deny(holds=batch, note=note))).results or []
+    with progress("Denying", len(chosen)) as reached:
+        for batch in _batches(chosen, float("inf")):
+            results += (await operator.call(ops.DENY, ops.Deny(holds=batch, note=note))).results or []
+            reached(len(results))
     return _report(chosen, results)
 
 
@@ -153,7 +160,7 @@ def _batches(chosen: list[Hold], most_bytes: float) -> Iterator[tuple[str, ...]]
     batch: list[str] = []
     size = 0
     for held in chosen:
-        if batch and (len(batch) == ops.BULK or size + held.size > most_bytes):
+        if batch and (len(batch) == _A_REQUEST or size + held.size > most_bytes):
             yield tuple(batch)
             batch, size = [], 0
         batch.append(held.hold)

@@ -173,12 +173,12 @@ async def listen(agent: "Agent", ack: bool, count: int | None, timeout: float | 
         async for item in agent.watch():
             show_mail(item)
             if ack:
-                with anyio.CancelScope(shield=True):
-                    await agent.ack(item.seq)
+                agent.ack_soon(item.seq)
             seen += isinstance(item, Envelope)
             if seen == count:
-                return None
-    if count:
+                break
+    await agent.ack()
+    if count and seen < count:
         say(f"Only {seen} of {count} messages came in {timeout:g} s.", err=True)
         return BROKEN
     return None

@@ -199,11 +199,16 @@ class Mail(Client):
             after = page.through
 
     async def ack(self, *seqs: int) -> None:
+        """Return once these, and whatever was left to `ack_soon`, are acknowledged on disk."""
+        self.ack_soon(*seqs)
+        await self._acks.flush()
+
+    def ack_soon(self, *seqs: int) -> None:
+        """Acknowledge without waiting, so that many share one request."""
         for seq in seqs:
             self._acks.add(seq)
             if self._messages:
                 self._skip(seq)
-        await self._acks.flush()
 
     async def join(self, topic: str) -> None:
         """Receive what is sent to a topic, such as `#builds.ci`, `#builds.*` or `#builds.>`."""

@@ -56,7 +56,10 @@ class Inside(dict[str, set[str]]):
 
 
 LEASES = Table(
-    "leases", Lease, indexes={"tree": lambda lease: lease.root or lease.holder}, due=lambda lease: lease.expires_at
+    "leases",
+    Lease,
+    indexes={"tree": lambda lease: lease.root or lease.holder, "child": lambda lease: lease.root and lease.holder},
+    due=lambda lease: lease.expires_at,
 )
 WAITERS = Table(
     "scope_waiters",
@@ -217,6 +220,6 @@ def leave(call: Call, waiter: Waiter) -> None:
 def _clear_up(call: Call, member: Member) -> None:
     for waiter in list(call[WAITERS].where("agent", member.name).values()):
         leave(call, waiter)
-    for lease in list(call[LEASES].where("tree", member.root or member.name).values()):
+    for lease in list(call[LEASES].where("child" if member.root else "tree", member.name).values()):
         if lease.holder == member.name:
             take_away(call, lease, "revoked", "Its holder was revoked.")

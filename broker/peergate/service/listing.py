@@ -1,6 +1,6 @@
 """Showing agents who else exists, subject to the listing switch."""
 
-import heapq
+from itertools import islice
 
 from peergate.service.call import Call
 from peergate.service.members import MEMBERS, Member
@@ -17,6 +17,6 @@ def check_listing(call: Call) -> None:
 def page_of_agents(call: Call, request: ListNames) -> tuple[list[Member], bool]:
     """The agents, by name, and whether more follow."""
     check_listing(call)
-    agents = call[MEMBERS].where("role", "agent")
-    names = heapq.nsmallest(request.limit + 1, (name for name in agents if name > request.after))
-    return [agents[name] for name in names[: request.limit]], len(names) > request.limit
+    later = (member for member in call[MEMBERS].after(request.after) if member.role == "agent")
+    agents = list(islice(later, request.limit + 1))
+    return agents[: request.limit], len(agents) > request.limit

@@ -45,6 +45,7 @@ OPEN = Table(
     indexes={
         "key": lambda row: (_places(row.scope)[-1], row.key),
         "tree": lambda row: row.root or row.agent,
+        "child": lambda row: row.root and row.agent,
     },
     due=lambda row: row.due_at if row.state is ReservationState.RESERVED else None,
 )
@@ -151,6 +152,6 @@ def _doubt(call: Call, row: Reservation) -> None:
 
 @ON_REMOVED.add
 def _abandon(call: Call, member: Member) -> None:
-    for row in list(call[OPEN].where("tree", member.root or member.name).values()):
+    for row in list(call[OPEN].where("child" if member.root else "tree", member.name).values()):
         if row.agent == member.name and row.state is ReservationState.RESERVED:
             _doubt(call, row)

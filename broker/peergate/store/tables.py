@@ -1,5 +1,6 @@
 """Tables that are kept whole in memory, each backed by one Redis hash."""
 
+from bisect import bisect_right
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Mapping, ValuesView
 from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
@@ -56,6 +57,7 @@ class Rows(Part, Generic[V]):
         self._state = state
         self._rows: dict[str, V] = {}
         self._dirty: set[str] = set()
+        self._sorted: list[str] | None = None
         self._indexes: dict[str, dict[Hashable, dict[str, V]]] = {name: {} for name in table.indexes}
         self._watchers: list[Watcher[V]] = []
         self.get = self._rows.get
@@ -77,6 +79,11 @@ class Rows(Part, Generic[V]):
     def where(self, index: str, value: Hashable) -> Mapping[str, V]:
         """A live view in no set order. Copy it before changing the table."""
         return self._indexes[index].get(value, _EMPTY)
+
+    def after(self, key: str) -> Iterator[V]:
+        """The rows with later keys, in order. The keys are sorted once for all the pages of a listing."""
+        keys = self._sorted = self._sorted or sorted(self._rows)
+        return (self._rows[keys[place]] for place in range(bisect_right(keys, key), len(keys)))
 
     def put(self, key: str, row: V | None) -> None:
         """Store a row, or delete it with None."""
@@ -113,6 +120,8 @@ class Rows(Part, Generic[V]):
 
     def _set(self, key: str, row: V | None) -> None:
         old = self._rows.get(key)
+        if old is None or row is None:
+            self._sorted = None
         if row is None:
             self._rows.pop(key, None)
         else:

@@ -1,6 +1,7 @@
 """Showing and listing scopes, and recording their proofs."""
 
 import heapq
+from itertools import islice
 
 from peergate.service.attestation import adapters
 from peergate.service.call import Call
@@ -22,8 +23,9 @@ def show(call: Call, request: ops.ShowScope) -> ops.ScopeStatus:
 
 @handles(ops.LIST_SCOPES)
 def list_scopes(call: Call, request: ops.ListScopes) -> ops.ScopeList:
-    names = {policy.scope for policy in call[POLICIES].values()}
-    names.update(lease.scope for lease in call[LEASES].values() if call.now < lease.expires_at)
+    leases = (lease for lease in call[LEASES].after(request.after) if call.now < lease.expires_at)
+    names = {policy.scope for policy in islice(call[POLICIES].after(request.after), request.limit + 1)}
+    names.update(lease.scope for lease in islice(leases, request.limit + 1))
     names.update(freeze.target for freeze in call[FREEZES].where("kind", "scope").values())
     page = heapq.nsmallest(request.limit + 1, (name for name in names if name > request.after))
     runtimes = adapters(call) if len(call[PROOFS]) else []

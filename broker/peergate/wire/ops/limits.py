@@ -48,7 +48,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     conversation_rest_s: Seconds = 600
     unfinished_actions: Count = 10_000
     proposals_cancelled: Count = 1_000
-    delegation_depth: Count = 3
+    delegation_depth: Annotated[int, Meta(ge=1, le=100)] = 3
     delegation_children: Count = 8
     delegation_ttl_s: Seconds = DAY_S
     delegations_per_tree: Count = 2_000
