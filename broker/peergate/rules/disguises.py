@@ -45,7 +45,8 @@ def _tables() -> tuple[Reading, frozenset[str], re.Pattern[str]]:
     folds, table = alike | _NEWER, str.maketrans(alike)
     for each in filter(unicodedata.decomposition, everything):
         folded = unicodedata.normalize("NFKC", each).translate(table)
-        if _MATTERS.search(folded):
+        # A symbol that turns into a letter, in any script, can be part of a command's name.
+        if _MATTERS.search(folded) or (not each.isalnum() and any(map(str.isalnum, folded))):
             folds[each] = folded
     # `re` has a bitmap for the first plane only, and tries further ranges in turn: so those are few and wide.
     first_plane = "".join(each for each in (*folds, *invisible) if each <= "\uffff")
