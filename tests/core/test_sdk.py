@@ -64,6 +64,10 @@ async def test_mistakes_raise_errors_that_name_them(team, tmp_path):
         await ada.send("b o b", "hi")
     with pytest.raises(peergate.InvalidRequest, match="JSON"):
         await ada.send("bob", "hi", data=object())
+    with pytest.raises(peergate.InvalidRequest, match="`id` must be text, not int"):
+        await ada.send("bob", "hi", id=5)
+    with pytest.raises(peergate.InvalidRequest, match="`key` must be text, not int"):
+        await ada.reserve("slack:C1", 1, 5)
     with pytest.raises(peergate.InvalidRequest, match="max_payload"):
         await ada.send("bob", "x" * (9 << 20))
     with pytest.raises(peergate.InvalidRequest, match="accept, hold, refuse"):
