@@ -25,7 +25,7 @@ from support.team import Team
 from workers import worker
 
 _RAISED = (
-    "pair_burst pair_rate_per_s inbox_depth holds_per_pair holds_per_recipient delegation_depth delegation_children"
+    "pair_burst pair_rate_per_s inbox_depth holds_per_pair holds_per_recipient delegation_children"
     " delegations_per_tree conversation_turns conversations_open conversations_kept"
 )
 _SLACK = 2
@@ -90,7 +90,7 @@ async def measure(family, size, rounds):
     async with AsyncExitStack() as stack:
         broker = stack.enter_context(scratch_broker())
         team = await Team(broker, "main", broker.operator_creds.read_text(), stack).open()
-        await team.operator.set_limits(**dict.fromkeys(_RAISED.split(), 10**6))
+        await team.operator.set_limits(**dict.fromkeys(_RAISED.split(), 10**6), delegation_depth=100)
         bystander = worker("bystander", sys.executable, broker.url, broker.operator_creds)
         bench = Bench(team, stack, await stack.enter_async_context(bystander), rounds)
         await bench.once("nothing", "", asyncio.sleep(0.3), grows=1)
