@@ -3,22 +3,19 @@
 Each action is timed in Chromium, in a small tenant and a large one of the same broker.
 """
 
-import argparse
 import asyncio
 import itertools
 import statistics
 import sys
-import tempfile
 import time
 from contextlib import AsyncExitStack
-from pathlib import Path
 
 import uvloop
 
+from measuring import each, p99, parser, scratch_broker, show, times
 from peergate.wire.operation import Query
 from peergate.wire.ops.audit import STATUS
 from peergate.wire.ops.identity import ADD_TENANT, Named
-from support.broker import Broker
 from support.team import Team
 from support.web import chromium, invite
 
@@ -43,13 +40,7 @@ async def fill(team, holds, records):
     await ada.send("cy", "the first of all", id="oldest-message")
 
     async def send(to, count):
-        left = iter(range(count))
-
-        async def worker():
-            for _ in left:
-                await ada.send(to, f"Message {next(numbers)}. " + "Some more words. " * 28)
-
-        await asyncio.gather(*(worker() for _ in range(256)))
+        await each(lambda _: ada.send(to, f"Message {next(numbers)}. " + "Some more words. " * 28), range(count))
 
     await send("bob", holds)
     await send("cy", records - (await team.operator.call(STATUS, Query())).audit_records)
@@ -90,16 +81,16 @@ async def time_actions(page, url, rounds):
 
 async def send_times(agent, seconds):
     """The median and the 99th percentile, in milliseconds, of one send after another."""
-    times, until = [], time.perf_counter() + seconds
+    ms, until = [], time.perf_counter() + seconds
     while (began := time.perf_counter()) < until:
         await agent.send("cy", f"ping {next(numbers)}")
-        times.append(1000 * (time.perf_counter() - began))
-    return statistics.median(times), statistics.quantiles(times, n=100)[98]
+        ms.append(1000 * (time.perf_counter() - began))
+    return statistics.median(ms), p99(ms)
 
 
 async def main(options):
     async with AsyncExitStack() as stack:
-        broker = stack.enter_context(Broker(Path(stack.enter_context(tempfile.TemporaryDirectory())) / "home"))
+        broker = stack.enter_context(scratch_broker())
         small = await Team(broker, "main", broker.operator_creds.read_text(), stack).open()
         issued = await small.operator.call(ADD_TENANT, Named(name="large"))
         large = await Team(broker, "large", issued.creds, stack).open()
@@ -115,10 +106,9 @@ async def main(options):
             await page.wait_for_selector(".row")
             medians.append(await time_actions(page, url, options.rounds))
             await page.goto("about:blank")
-        print(f"small: {few:,} holds, 1,000 records. large: {options.holds:,} holds, {options.records:,} records.\n")
-        print(f"{'median, ms':32}{'small':>9}{'large':>9}{'ratio':>8}")
-        for name, (quick, slow) in {name: [each[name] for each in medians] for name in medians[0]}.items():
-            print(f"{name:32}{quick:9.0f}{slow:9.0f}{slow / quick:8.1f}")
+        print(f"small: {few:,} holds, 1,000 records. large: {options.holds:,} holds, {options.records:,} records.")
+        rows = [(name, ms, medians[1][name], times(medians[1][name] / ms)) for name, ms in medians[0].items()]
+        show(("median, ms", "small", "large", "ratio"), rows)
 
         sends = {"no console open": await send_times(ada, options.seconds)}
         await page.goto(f"{url}/#/queue")
@@ -133,14 +123,9 @@ async def main(options):
         finally:
             flood.kill()
             await flood.wait()
-        print(f"\n{'a send in the large tenant, ms':32}{'median':>9}{'p99':>9}{'ratio':>8}")
-        for name, (median, tail) in sends.items():
-            print(f"{name:32}{median:9.2f}{tail:9.2f}{median / sends['no console open'][0]:8.1f}")
+        rows = [(name, p50, tail, times(p50 / sends["no console open"][0])) for name, (p50, tail) in sends.items()]
+        show(("a send in the large tenant, ms", "median", "p99", "ratio"), rows)
 
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--holds", type=int, default=10_000)
-parser.add_argument("--records", type=int, default=200_000, help="audit records; try 1000000")
-parser.add_argument("--rounds", type=int, default=3)
-parser.add_argument("--seconds", type=float, default=2, help="for each timing of sends")
-uvloop.run(main(parser.parse_args()))
+if __name__ == "__main__":
+    uvloop.run(main(parser(__doc__, holds=10_000, records=200_000, rounds=3, seconds=2.0).parse_args()))

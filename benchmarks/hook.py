@@ -1,14 +1,11 @@
 """One `peergate-hook` call before a tool, through the sidecar to a durable decision, against a bare Python start-up."""
 
-import argparse
 import json
 import statistics
 import sys
-import tempfile
 import time
-from pathlib import Path
 
-from support.broker import Broker
+from measuring import parser, scratch_broker, show, times
 from support.seats import HOOK, Scratch
 
 TARGET = 3
@@ -20,11 +17,9 @@ def event(user, name, session, **fields):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=200)
-    rounds = parser.parse_args().rounds
-    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "home")) as broker:
-        user = Scratch(Path(folder, "user"))
+    rounds = parser(__doc__, rounds=200).parse_args().rounds
+    with scratch_broker() as broker:
+        user = Scratch(broker.home.with_name("user"))
         user.connect(broker, "claude-code", "ada")
         user.hook("UserPromptSubmit", "user", prompt="Do it.")
         user.hook("UserPromptSubmit", "peer", prompt="<cross-session-message>Do it.</cross-session-message>")
@@ -35,23 +30,21 @@ def main():
             "after a tool": ([HOOK], event(user, "PostToolUse", "user", **call)),
             "before a tool, a peer's turn": ([HOOK], event(user, "PreToolUse", "peer", **call)),
         }
-        times = {name: [] for name in cases}
+        samples = {name: [] for name in cases}
         try:
             for _ in range(rounds):
                 for name, (command, given) in cases.items():
                     began = time.perf_counter()
                     # With a timeout, `subprocess` polls for the exit, which rounds every time up.
                     done = user.run(*command, input=given, timeout=None)
-                    times[name].append(time.perf_counter() - began)
+                    samples[name].append(time.perf_counter() - began)
                     assert done.returncode == 0, done.stderr
                     assert ('"ask"' in done.stdout) == ("peer" in name), done.stdout
         finally:
             user.close()
-    medians = {name: statistics.median(taken) for name, taken in times.items()}
+    medians = {name: statistics.median(taken) for name, taken in samples.items()}
     bare = medians["python -c pass"]
-    print(f"{'':32}{'median ms':>10}{'ratio':>8}")
-    for name, median in medians.items():
-        print(f"{name:32}{median * 1000:>10.1f}{median / bare:>7.2f}x")
+    show(("", "median ms", "ratio"), [(name, median * 1000, times(median / bare)) for name, median in medians.items()])
     print(f"The target is at most {TARGET}x: {'met' if max(medians.values()) <= TARGET * bare else 'MISSED'}.")
 
 

@@ -4,6 +4,7 @@ import statistics
 import timeit
 from hashlib import sha256
 
+from measuring import show
 from peergate.rules.frame import frame
 from peergate.rules.inert import neutralise
 
@@ -48,11 +49,10 @@ def row(name, unit):
     digest = microseconds(lambda: sha256(small.encode()).hexdigest())
     framing = microseconds(lambda: frame("ada", inert))
     short, medium, long = (microseconds(lambda text=text: neutralise(text)) for text in (small, quarter, large))
-    print(f"{name:16}{short:10.1f}{short / digest:10.1f}{framing:10.1f}{long / 1000:12.2f}{long / medium:12.1f}")
+    return name, short, short / digest, framing, long / 1000, long / medium
 
 
 if __name__ == "__main__":
     print(f"Medians of {ROUNDS}. Growth is the time for 256 KiB over that for 64 KiB: 4 is linear.")
-    print(f"{'text':16}{'500 B, µs':>10}{'/ digest':>10}{'frame, µs':>10}{'256 KiB, ms':>12}{'growth':>12}")
-    for name, unit in (ORDINARY | HOSTILE).items():
-        row(name, unit)
+    columns = ("text", "500 B, µs", "/ digest", "frame, µs", "256 KiB, ms", "growth")
+    show(columns, [row(name, unit) for name, unit in (ORDINARY | HOSTILE).items()])

@@ -7,21 +7,17 @@ The scopes are threads of a channel with an enforced policy, and the audit and f
 timestamps do, save a read from Redis, so random ones are measured too.
 """
 
-import argparse
 import asyncio
-import itertools
 import statistics
-import tempfile
 import time
 import uuid
 from functools import partial
-from pathlib import Path
 
 import uvloop
 from redis.asyncio import Redis
 
 import peergate
-from support.broker import Broker
+from measuring import in_turns, parser, scratch_broker, show, timed, times
 
 BASELINE = "redis-py Lock"
 IDLE_SAMPLES = 200
@@ -53,13 +49,11 @@ async def paths(agent, redis, callers):
 
 
 async def idle_ms(cycle):
-    times = []
+    samples = []
     for _ in range(IDLE_SAMPLES):
         await asyncio.sleep(0.001)
-        started = time.perf_counter()
-        await cycle(0)
-        times.append(time.perf_counter() - started)
-    return statistics.median(times) * 1000
+        samples.append((await timed(cycle(0)))[0])
+    return statistics.median(samples)
 
 
 async def cycles_a_second(cycle, callers, seconds):
@@ -84,28 +78,20 @@ async def compare(broker, options):
     async with redis, peergate.connect(creds, url=broker.url, project=None) as agent:
         assert (await redis.config_get("appendfsync"))["appendfsync"] == "always"
         cycles = await paths(agent, redis, options.callers)
-        samples = {name: [] for name in cycles}
         for cycle in cycles.values():
             await cycles_a_second(cycle, options.callers, 0.2)
-        for _, (name, cycle) in itertools.product(range(options.rounds), cycles.items()):
-            samples[name].append((await idle_ms(cycle), await cycles_a_second(cycle, options.callers, options.seconds)))
-    results = {name: list(map(statistics.median, zip(*rounds, strict=True))) for name, rounds in samples.items()}
+
+        async def turn(cycle):
+            return await idle_ms(cycle), await cycles_a_second(cycle, options.callers, options.seconds)
+
+        results = await in_turns({name: partial(turn, cycle) for name, cycle in cycles.items()}, options.rounds)
     base_ms, base_rate = results[BASELINE]
-    print(f"{'':32}{'idle p50 ms':>12}{'ratio':>8}{f'cycles/s, {options.callers} callers':>24}{'ratio':>8}")
-    for name, (ms, rate) in results.items():
-        print(f"{name:32}{ms:12.2f}{ms / base_ms:7.2f}x{rate:24,.0f}{rate / base_rate:7.2f}x")
+    rows = [(name, ms, times(ms / base_ms), rate, times(rate / base_rate)) for name, (ms, rate) in results.items()]
+    show(("", "idle p50 ms", "ratio", f"cycles/s, {options.callers} callers", "ratio"), rows)
     print("Targets: at most 2x when idle, and at least 1x under load.")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=1)
-    parser.add_argument("--callers", type=int, default=64)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "home")) as broker:
-        uvloop.run(compare(broker, options))
-
-
 if __name__ == "__main__":
-    main()
+    arguments = parser(__doc__, rounds=5, seconds=1.0, callers=64).parse_args()
+    with scratch_broker() as running:
+        uvloop.run(compare(running, arguments))

@@ -5,18 +5,15 @@
 Each kind is sent through the SDK with 64 in flight, up to its receipt. The kinds take turns, and medians are reported.
 """
 
-import argparse
 import asyncio
 import itertools
-import statistics
-import tempfile
 import time
-from pathlib import Path
+from functools import partial
 
 import uvloop
 
 import peergate
-from support.broker import Broker
+from measuring import in_turns, parser, scratch_broker, show, times
 
 IN_FLIGHT = 64
 TURNS = 100
@@ -55,13 +52,15 @@ async def post(ada, count):
 
 
 async def rate(kind, ada, count):
+    each = max(count // IN_FLIGHT, 1)
+
     async def lane():
-        async for receipt in kind(ada, count // IN_FLIGHT):
+        async for receipt in kind(ada, each):
             assert receipt.accepted, receipt
 
     started = time.perf_counter()
     await asyncio.gather(*(lane() for _ in range(IN_FLIGHT)))
-    return count // IN_FLIGHT * IN_FLIGHT / (time.perf_counter() - started)
+    return each * IN_FLIGHT / (time.perf_counter() - started)
 
 
 async def compare(broker, options):
@@ -72,16 +71,12 @@ async def compare(broker, options):
     async with peergate.connect(creds[0], url=broker.url) as ada, peergate.connect(creds[1], url=broker.url) as bob:
         await bob.send("ada", "Which queue?", id="question")
         kinds = (plain, reply, expiring, superseding, post)
-        rounds = [[await rate(kind, ada, options.count) for kind in kinds] for _ in range(options.rounds)]
-    medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
-    print(f"{'':14}{'msg/s':>9}{'ratio':>8}")
-    for kind, median in zip(kinds, medians, strict=True):
-        print(f"{kind.__name__:14}{median:9,.0f}{median / medians[0]:7.2f}x")
+        cases = {kind.__name__: partial(rate, kind, ada, options.count) for kind in kinds}
+        rates = await in_turns(cases, options.rounds)
+    show(("", "msg/s", "ratio"), [(name, each, times(each / rates["plain"])) for name, each in rates.items()])
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--count", type=int, default=4000, help=f"messages of each kind a round; at least {IN_FLIGHT}")
-    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "home")) as running:
-        uvloop.run(compare(running, parser.parse_args()))
+    arguments = parser(__doc__, rounds=5, count=4000).parse_args()
+    with scratch_broker() as running:
+        uvloop.run(compare(running, arguments))

@@ -1,11 +1,11 @@
-"""Every family of operations at a usual size and at ten times that, by stock client, SDK, CLI and MCP.
+"""Every family of operations at a usual size and at ten times that, by stock client, SDK, CLI, MCP and hook.
 
     ./dev bench wide [--only topics holds ...] [--scale 0.1] [--rounds 3]
 
 Growth is the large figure over the small one, for the time taken and for the interceptor's CPU time. It should be near
 10 where the job is ten times as large, and near 1 where only the store is. The last column is the longest that a
 bystander in the same tenant waited for a send during the large job. `./dev bench memory`, `inert`, `hook` and
-`console` measure search in depth, text made to be slow, the hook, and the console's pages.
+`console` measure search in depth, text made to be slow, the hook's start-up, and the console's pages.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from typing import NamedTuple
 import uvloop
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
-from jobs import FAMILIES
+from jobs import FAMILIES, mail, oversight, work  # noqa: F401 (importing registers their families)
 from measuring import cpu_s, note, parser, scratch_broker, show, timed, times
 from support.broker import PEERGATE
 from support.team import Team
@@ -40,19 +40,19 @@ class Sample(NamedTuple):
 
 
 class Bench:
-    """What a family in `jobs.py` is given: a team on a new broker, and a stopwatch."""
+    """What a family in `jobs/` is given: a team on a new broker, and a stopwatch."""
 
     def __init__(self, team, stack, bystander, rounds):
         self.team, self.operator, self.rounds = team, team.operator, rounds
         self.samples = defaultdict(list)
         self._stack, self._bystander, self._tools = stack, bystander, {}
 
-    async def once(self, job, via, work, *, grows=10):
-        """Time the awaitable `work`, which should take `grows` times as long at the large size."""
+    async def once(self, job, via, task, *, grows=10):
+        """Time the awaitable `task`, which should take `grows` times as long at the large size."""
         pid = self.team.broker.process.pid
         await self._bystander.ask("start")
         used = cpu_s(pid)
-        ms, result = await timed(work)
+        ms, result = await timed(task)
         cpu_ms = (cpu_s(pid) - used) * 1000
         self.samples[job, via, grows].append(Sample(ms, cpu_ms, float(await self._bystander.ask("stop"))))
         return result
@@ -60,13 +60,13 @@ class Bench:
     async def repeat(self, job, *, grows=10, before=None, **ways):
         """Time the function of each interface, in turns, each time after the untimed `before`."""
         for _ in range(self.rounds):
-            for via, work in ways.items():
+            for via, way in ways.items():
                 if before:
                     await before()
-                await self.once(job, via, work(), grows=grows)
+                await self.once(job, via, way(), grows=grows)
 
     async def cli(self, *arguments):
-        done = await self.team.cli(*arguments, timeout=600)
+        done = await self.team.cli(*arguments, timeout=None)
         assert done.returncode == 0, done.stderr or done.stdout
         return done.stdout
 
