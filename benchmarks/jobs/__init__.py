@@ -1,15 +1,8 @@
 """The jobs that `wide.py` times. Each family builds a store of the given size through the public operations."""
 
-import asyncio
 import itertools
-import json
-import socket
 
-import contenders
-import peergate
 from measuring import each
-from peergate.client import proof
-from support.seats import Scratch
 from texts import corpus_of
 
 FAMILIES = {}
