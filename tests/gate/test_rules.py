@@ -11,7 +11,7 @@ from msgspec import convert
 from peergate.rules import gate
 from peergate.rules.deeds import digest
 from peergate.rules.policy import ReadyPolicy
-from peergate.rules.resources import Pattern, paths
+from peergate.rules.resources import Effort, Pattern, paths
 from peergate.rules.verification import independent
 from peergate.wire.ops.actions import Action
 from peergate.wire.ops.policy import Policy
@@ -21,7 +21,7 @@ def reason(rules, tool, args, cwd=None, resolved=(), **settings):
     policy = ReadyPolicy(convert({"rules": rules, **settings}, Policy))
     deed = policy.describe(Action(tool, args, cwd), resolved)
     matches = policy.match(deed)
-    facts = gate.Facts(deed=deed, matches=matches, executor="bob", peer_caused=True, askers=["ada"])
+    facts = gate.Facts(deed=deed, matches=matches, line=["bob"], peer_caused=True, askers=["ada"])
     return (gate.own_denial(policy, deed, matches, ["bob"]) or gate.decide(policy, facts)).reason
 
 
@@ -143,8 +143,8 @@ def test_a_path_is_allowed_exactly_when_it_really_lies_within(parts):
 def test_patterns_agree_with_a_regular_expression_and_whatever_is_covered_is_touched(wanted, parts):
     [found], pattern = paths("/" + "/".join([*parts, "a"]), None), Pattern("/" + "/".join(wanted))
     forms = ("(/[^/]+)*" if part == "**" else "/" + part.replace("*", "[^/]*").replace("?", "[^/]") for part in wanted)
-    assert pattern.covers(found) == bool(re.fullmatch("".join(forms), found.text))
-    assert pattern.touches(found) or not pattern.covers(found)
+    assert pattern.covers(found, Effort()) == bool(re.fullmatch("".join(forms), found.text))
+    assert pattern.touches(found, Effort()) or not pattern.covers(found, Effort())
 
 
 values = st.recursive(

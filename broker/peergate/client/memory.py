@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from peergate.client.base import Client, one_of, several
+from peergate.wire.errors import PeergateError
 from peergate.wire.ops import memory as ops
 from peergate.wire.ops.memory import Forgotten, Kind, Recollection, Saved, Tier
 
@@ -57,7 +58,13 @@ class Memory(Client):
             limit=limit,
             offset=offset,
         )
-        return (await self.call(ops.SEARCH_MEMORY, request)).records
+        while True:
+            try:
+                return (await self.call(ops.SEARCH_MEMORY, request)).records
+            except PeergateError as error:
+                # The broker waits for a while before it says this, so there is no need to pause here.
+                if error.code != ops.INDEXING:
+                    raise
 
     async def memory(self, memory: str) -> Recollection:
         return await self.call(ops.SHOW_MEMORY, ops.ShowMemory(memory=memory))

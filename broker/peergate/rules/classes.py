@@ -85,7 +85,7 @@ WRITTEN_FILES = {
 }
 """Writing one of these changes how agents behave later, so it takes more than leave to write."""
 COMMANDS = {
-    "commit": re.compile(r"\bgit\b[^;&|\n]{0,200}\b(commit|push)\b"),
+    "commit": re.compile(r"(^|[;&|\n])(?>[^;&|\n]*?\bgit\b)[^;&|\n]*\b(commit|push)\b"),
     "schedule": re.compile(r"\b(crontab|nohup|launchctl|systemd-run)\b"),
     "service": re.compile(r"\b(p?kill|killall|systemctl)\b"),
 }

@@ -3,12 +3,23 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
-from typing import Any
 
 from msgspec import Struct, json
 
 from peergate.rules import classes as built_in
-from peergate.rules.resources import Kind, Resource, glob, is_public, paths, pattern, resource, unknown, urls
+from peergate.rules.resources import (
+    Effort,
+    Kind,
+    Resource,
+    TooIntricate,
+    glob,
+    is_public,
+    paths,
+    pattern,
+    resource,
+    unknown,
+    urls,
+)
 from peergate.wire.ops.actions import Action
 from peergate.wire.ops.policy import Tool, listed
 
@@ -16,6 +27,8 @@ from peergate.wire.ops.policy import Tool, listed
 _MOST, _MOST_HINTS = 200, 4000
 _WORK = 20_000
 _TEXT_LENGTH = 64 * 1024
+_FILE_LIKE = (Kind.PATH, Kind.UNKNOWN)
+_CUT_SHORT = unknown("the action names too many resources, or one that is too long")
 _PLAIN_NAME = re.compile(r"\w[\w.:/@-]{0,199}", re.ASCII)
 _PATCHED = re.compile(r"^[ \t]*\*\*\* ?(?:(?:Add|Update|Delete|Move) File|Move to): ?(.*)$", re.MULTILINE)
 _WORD = re.compile(r"""[^\s;&|<>()`='"]+""")
@@ -34,11 +47,12 @@ class Deed(Struct, frozen=True, kw_only=True):
 
     hinted: str = ""
     """The hints' folded texts in one, to rule a pattern out quickly."""
+    doubt: str | None = None
+    """Why the action may touch more than these."""
 
     @property
     def label(self) -> str:
-        """The tool's name, if it is plain enough for the audit trail, which keeps no peer's prose."""
-        return self.tool if _PLAIN_NAME.fullmatch(self.tool) else "(other)"
+        return label(self.tool)
 
     @property
     def marks(self) -> tuple[str, ...]:
@@ -48,17 +62,23 @@ class Deed(Struct, frozen=True, kw_only=True):
         return (self.digest, *(sha256(f"{kind} {text}".encode()).hexdigest()[:32] for kind in kinds for text in known))
 
 
+def label(tool: str) -> str:
+    """A tool's name if it is plain enough for the audit trail, which keeps no peer's prose, and else a digest of it."""
+    return tool if _PLAIN_NAME.fullmatch(tool) else f"(other {sha256(tool.encode()).hexdigest()[:16]})"
+
+
 def digest(action: Action) -> str:
     """The same for the same JSON value, whatever its key order, spacing or way of writing a number."""
-    return sha256(_canonical([action.tool, _whole_numbers(action.args)])).hexdigest()
+    encoded = _canonical([action.tool, action.args])
+    return sha256(_canonical(_with_whole_numbers(encoded)) if b".0" in encoded else encoded).hexdigest()
 
 
-def _whole_numbers(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _whole_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_whole_numbers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+def _whole_if_it_is(written: str) -> float:
+    number = float(written)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
+_with_whole_numbers = json.Decoder(float_hook=_whole_if_it_is).decode
 
 
 def describe(action: Action, tool: Tool, resolved: Sequence[str] = ()) -> Deed:
@@ -71,16 +91,16 @@ def describe(action: Action, tool: Tool, resolved: Sequence[str] = ()) -> Deed:
     found, hints = (_bounded(found + really), hints) if found else (found, hints + really)
     if "read_public" in kinds and not all(is_public(each) for each in found if each.kind is not Kind.NAME):
         kinds[kinds.index("read_public")] = "read_private"
+    writes, runs = "write" in kinds, "shell" in kinds
+    files = {"secrets": built_in.SECRET_FILES} | (built_in.WRITTEN_FILES if writes else {})
+    doubt = None
     for each in found + hints:
-        if each.kind is Kind.PATH:
-            if built_in.SECRET_FILES.search(each.folded):
-                kinds.append("secrets")
-            if "write" in kinds:
-                kinds += [kind for kind, form in built_in.WRITTEN_FILES.items() if form.search(each.folded)]
-        elif each.kind is Kind.COMMAND:
-            kinds += [kind for kind, form in built_in.COMMANDS.items() if form.search(each.folded)]
-        elif "shell" in kinds and each.kind is Kind.UNKNOWN:
-            kinds += built_in.COMMANDS
+        if each.kind is Kind.UNKNOWN:
+            # What was not read may be anything, and what was read only in part may still name a special file.
+            doubt = doubt or each.text
+            kinds += [*(files if each is _CUT_SHORT else ()), *(built_in.COMMANDS if runs else ())]
+        forms = built_in.COMMANDS if each.kind is Kind.COMMAND else files if each.kind in _FILE_LIKE else {}
+        kinds += [kind for kind, form in forms.items() if form.search(each.folded)]
     if isinstance(action.args, dict) and (action.args.get("run_in_background") or action.args.get("background")):
         kinds.append("schedule")
     return Deed(
@@ -90,13 +110,18 @@ def describe(action: Action, tool: Tool, resolved: Sequence[str] = ()) -> Deed:
         resources=found,
         hints=hints,
         hinted="\n".join([each.folded for each in hints]),
+        doubt=doubt,
     )
 
 
 def within(deed: Deed, patterns: Iterable[str]) -> bool:
     """Whether the action names resources, and each of them is certainly under one of the patterns."""
-    compiled = [pattern(text) for text in patterns]
-    return bool(deed.resources) and all(any(each.covers(found) for each in compiled) for found in deed.resources)
+    compiled, effort = [pattern(text) for text in patterns], Effort()
+    try:
+        covered = all(any(each.covers(found, effort) for each in compiled) for found in deed.resources)
+    except TooIntricate:
+        return False
+    return covered and bool(deed.resources)
 
 
 def has_tool(tools: Sequence[str] | None, tool: str) -> bool:
@@ -108,9 +133,9 @@ def _bounded(found: Iterable[Resource], most: int = _MOST) -> tuple[Resource, ..
     distinct: dict[Resource, None] = {}
     work = 0
     for each in found:
-        work += 1 + each.text.count("/") + len(each.text) // 64
+        work += 1 + each.folded.count("/") + len(each.folded) // 16 + each.cost
         if work > _WORK or (len(distinct) == most and each not in distinct):
-            return (*distinct, unknown("the action names too many resources"))
+            return (*distinct, _CUT_SHORT)
         distinct[each] = None
     return tuple(distinct)
 
@@ -145,7 +170,7 @@ def _resources(action: Action, tool: Tool, writes: bool) -> Iterator[Resource]:
 
 def _read(kind: str, value: object, cwd: str | None) -> Iterator[Resource]:
     if isinstance(value, str) and len(value) > _TEXT_LENGTH:
-        yield unknown(f"a command or name is over {_TEXT_LENGTH:,} characters")
+        yield _CUT_SHORT
     elif kind == "names" and isinstance(value, str | int):
         yield resource(Kind.NAME, str(value).strip())
     elif not isinstance(value, str):
@@ -159,12 +184,13 @@ def _read(kind: str, value: object, cwd: str | None) -> Iterator[Resource]:
 
 
 def _hints(command: str, cwd: str | None) -> Iterator[Resource]:
-    for step in _STEP.finditer(command):
-        if words := step[0].split():
+    for step in dict.fromkeys(_STEP.findall(command)):
+        if words := step.split():
             yield resource(Kind.COMMAND, " ".join(words))
     for word in dict.fromkeys(_WORD.findall(command)):
         if "://" in word:
-            yield from (found for found in urls(word) if found.kind is not Kind.UNKNOWN)
+            for found in urls(word):
+                yield resource(Kind.NAME, word)._replace(cost=found.cost) if found.kind is Kind.UNKNOWN else found
         elif ("/" in word or "." in word) and word.strip("./"):
             # Where the folder is not known, the end of the path can still match.
             relative = word[0] != "/" and (not cwd or word[0] in "~$")

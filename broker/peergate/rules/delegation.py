@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from peergate.rules.resources import pattern, resource
+from peergate.rules.resources import Effort, pattern, resource
 from peergate.wire.ops.delegation import DelegationState
 
 Patterns = tuple[str, ...] | None
@@ -51,10 +51,15 @@ class Delegation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     kept_until: datetime | None = None
 
 
-def covers_object(patterns: tuple[str, ...], text: str) -> bool:
-    """Whether a pattern, read as the name of one object, falls under any of the others."""
-    inner = pattern(text)
-    return any(pattern(outer).covers(resource(inner.kind, inner.text)) for outer in patterns)
+def covering_objects() -> Covers:
+    """Asks whether a pattern, read as the name of one object, falls under any of the others. It has one `Effort`."""
+    effort = Effort()
+
+    def covers(patterns: tuple[str, ...], text: str) -> bool:
+        inner = resource(pattern(text).kind, pattern(text).text)
+        return text in patterns or any(pattern(outer).covers(inner, effort) for outer in patterns)
+
+    return covers
 
 
 def listed(names: tuple[str, ...], name: str) -> bool:

@@ -18,11 +18,13 @@ ASK_USER = hold("ask_user", "policy.runtime_prompts", "A peer caused this, so th
 
 
 class Facts(Struct, frozen=True, kw_only=True):
-    """`askers` sent the messages that the executor named, or else are all the peers that it has lately heard from."""
+    """`line` is the executor and its ancestors. `askers` sent the messages that it named, or else are all the peers
+    that it has lately heard from.
+    """
 
     deed: Deed
     matches: Matches
-    executor: str
+    line: Sequence[str]
     peer_caused: bool
     askers: Sequence[str] = ()
     named: Collection[str] = ()
@@ -30,6 +32,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     can_prompt: bool = False
     denials: Sequence[Denial] = ()
     has_allowance: Callable[[str, str], bool] = lambda asker, kind: False
+    line_of: Callable[[str], Sequence[str]] = lambda name: (name,)
 
 
 def own_denial(policy: ReadyPolicy, deed: Deed, matches: Matches, lineage: Sequence[str]) -> Decision | None:
@@ -55,7 +58,7 @@ def decide(policy: ReadyPolicy, facts: Facts) -> Decision:
         return hold(
             "denied_before", facts.denials[0].rule or "operator", f"{told(facts.denials[0])} It needs approval."
         )
-    asking = [(rule, doubt) for rule, doubt in facts.matches.ask if rule.binds(facts.executor)]
+    asking = asks(facts.matches, facts.line)
     for rule, doubt in asking:
         if doubt:
             return _errored(rule, doubt)
@@ -68,7 +71,7 @@ def decide(policy: ReadyPolicy, facts: Facts) -> Decision:
         return hold("needs_approval", asking[0][0].name, "The policy asks for approval of this.")
     if not facts.peer_caused:
         return _OWN_WORK
-    if rule_found := allowing(facts.matches, facts.executor, facts.askers, verified=0):
+    if rule_found := allowing(facts.matches, facts.line, facts.askers, facts.line_of, verified=0):
         return accept("allowed", rule_found.name, "The policy allows it.")
     if not gated:
         return _LOW_RISK
@@ -77,9 +80,23 @@ def decide(policy: ReadyPolicy, facts: Facts) -> Decision:
     return hold("needs_approval", f"class.{gated[0]}", f"A peer caused this, and {' and '.join(gated)} is gated.")
 
 
-def allowing(matches: Matches, executor: str, askers: Collection[str], *, verified: int) -> ReadyRule | None:
+def asks(matches: Matches, line: Sequence[str]) -> list[tuple[ReadyRule, Doubt | None]]:
+    """The ask rules that bind the executor or an agent above it."""
+    return [(rule, doubt) for rule, doubt in matches.ask if any(map(rule.binds, line))]
+
+
+def allowing(
+    matches: Matches,
+    line: Sequence[str],
+    askers: Collection[str],
+    line_of: Callable[[str], Sequence[str]],
+    *,
+    verified: int,
+) -> ReadyRule | None:
+    """A child's name starts with its root's, so it may fit a pattern that the root does not. That gains it nothing."""
     for rule in matches.allow:
-        if rule.verifications <= verified and rule.binds(executor) and rule.heeds(askers):
+        named = [name for asker in askers for name in line_of(asker)] if rule.askers else ()
+        if rule.verifications <= verified and rule.binds(line[-1]) and rule.heeds(named):
             return rule
     return None
 
@@ -95,6 +112,14 @@ def misuse(grant: Grant | None, executor: str, deed: Deed, cwd: str | None, now:
     state = GrantState.EXPIRED if grant.state is GrantState.UNSPENT and grant.expires_at <= now else grant.state
     if state is not GrantState.UNSPENT:
         return refuse(f"grant_{state}", "grant", f"This grant is {state}.")
+    return None
+
+
+def outgrown(policy: ReadyPolicy, grant: Grant, deed: Deed) -> Decision | None:
+    """The same arguments can reach a special file from another folder or through a link, which nobody approved."""
+    approved = {*grant.classes, *policy.classes_of(deed.tool)}
+    if more := [kind for kind in policy.gated(deed.classes) if kind not in approved]:
+        return refuse("wrong_action", "grant", f"From here the action is also {more[0]}, which was not approved.")
     return None
 
 

@@ -1,7 +1,7 @@
 """A memory record, its tier at a given time, and who may recall it."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -17,6 +17,7 @@ Readers = dict[str, str]
 
 _ANYONE = "reader *"
 _ANY_PURPOSE = "purpose"
+_FACT = "fact"
 
 
 class Promotion(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -73,7 +74,8 @@ def tier_of(record: Record, now: datetime) -> Tier:
 
 def size_of(record: Record) -> int:
     """What a record counts for against a quota. The constant stands for its other fields."""
-    return len(record.text.encode()) + sum(map(len, record.lineage)) + 256
+    evidence = record.promotion.evidence if record.promotion else ()
+    return len(record.text.encode()) + sum(map(len, (*record.lineage, *evidence, *(record.readers or ())))) + 256
 
 
 def voices(record: Record) -> list[str]:
@@ -93,7 +95,7 @@ def source_tag(source: str) -> str:
     return f"source {source}"
 
 
-def author_tag(name_or_uid: str) -> str:
+def _author_tag(name_or_uid: str) -> str:
     return f"by {name_or_uid}"
 
 
@@ -105,11 +107,11 @@ def entry(record: Record) -> Entry:
         f"purpose {record.purpose}" if record.purpose else _ANY_PURPOSE,
         *([_ANYONE] if record.readers is None else (f"reader {uid}" for uid in record.readers)),
         *(f"reader {uid}" for uid in record.owners),
-        *map(author_tag, (record.author, *record.owners)),
+        *map(_author_tag, (record.author, *record.owners)),
         *map(source_tag, record.lineage),
     ]
     if promotion and promotion.tier is Tier.FACT:
-        tags.append("fact")
+        tags.append(_FACT)
     return Entry(
         number=record.number,
         text=record.text,
@@ -124,6 +126,8 @@ def sieve(
     barred: Mapping[str, int],
     now: datetime,
     *,
+    refused: Collection[str] = (),
+    held: Collection[str] = (),
     purposes: Sequence[str] | None = None,
     min_tier: Tier = Tier.CANDIDATE,
     kind: Kind | None = None,
@@ -131,19 +135,26 @@ def sieve(
 ) -> Sieve:
     """What every agent of the chain may recall. An operator's chain is empty.
 
-    `barred` is as in `Sieve`. With `purposes`, a record that has a purpose must have one of those.
+    `barred` is as in `Sieve`. With `purposes`, a record that has a purpose must have one of those. `refused` and
+    `held` are authors' names or uids. Becoming a fact is a record's release: it overrides a hold, and never a refusal.
     """
     needs = [_open_to(viewer) for viewer in chain]
     if purposes is not None:
         needs.append({_ANY_PURPOSE, *(f"purpose {purpose}" for purpose in purposes)})
     if min_tier is Tier.FACT:
-        needs.append({"fact"})
+        needs.append({_FACT})
     if kind:
         needs.append({f"kind {kind}"})
     if source:
         needs.append({source_tag(source)})
-    trusted = min_tier is Tier.WORKING
-    return Sieve(now=now.timestamp(), needs=tuple(map(frozenset, needs)), barred=barred, trusted=trusted)
+    stopped = (refused, None), (held, _FACT)
+    return Sieve(
+        now=now.timestamp(),
+        needs=tuple(map(frozenset, needs)),
+        barred=barred,
+        shunned=tuple((frozenset(map(_author_tag, authors)), excuse) for authors, excuse in stopped if authors),
+        trusted=min_tier is Tier.WORKING,
+    )
 
 
 def _open_to(viewer: Viewer) -> set[str]:

@@ -10,7 +10,7 @@ from msgspec import json, to_builtins
 
 from peergate.rules import classes
 from peergate.rules.deeds import Deed, describe
-from peergate.rules.resources import Kind, glob, pattern
+from peergate.rules.resources import Effort, Kind, Resource, TooIntricate, glob, pattern
 from peergate.wire.errors import InvalidRequest, quote
 from peergate.wire.names import parse_name
 from peergate.wire.ops.actions import Action
@@ -66,47 +66,42 @@ class ReadyRule:
             return False
         return not self.classes or not self.classes.isdisjoint(kinds)
 
-    def covers(self, deed: Deed) -> bool:
+    def covers(self, deed: Deed, effort: Effort) -> bool:
         """For an allow rule: whether all that the action touches is certainly within it."""
-        if self.resources:
-            if not deed.resources:
-                return False
-            for found in deed.resources:
-                for each in self.resources:
-                    if each.covers(found):
-                        break
-                else:
-                    return False
-        return not self.excepted or (
-            bool(deed.resources)
-            and all(found.kind is not Kind.UNKNOWN for found in deed.resources)
-            and not any(each.touches(found) for each in self.excepted for found in deed.resources + deed.hints)
-        )
-
-    def catches(self, deed: Deed) -> bool | Doubt:
-        """For a deny or ask rule: whether anything that the action may touch is within it."""
-        if not self.resources and not (self.excepted and deed.resources):
-            return True
-        doubt: bool | Doubt = False
-        named = len(deed.resources)
-        # If the hints were cut short, the last of them says so.
-        hints = (
-            deed.hints if deed.hints and any(each.needle in deed.hinted for each in self.resources) else deed.hints[-1:]
-        )
-        for number, found in enumerate(deed.resources + hints if self.resources else deed.resources):
-            if found.kind is Kind.UNKNOWN:
-                doubt = Doubt(found.text)
-                continue
+        if (self.resources or self.excepted) and not deed.resources:
+            return False
+        for found in deed.resources if self.resources else ():
             for each in self.resources:
-                # A command that merely mentions a folder, as `cd` does, is not taken to reach all within it.
-                if each.touches(found, number < named):
+                if each.covers(found, effort):
                     break
             else:
-                if self.resources:
-                    continue
-            if not any(each.covers(found) for each in self.excepted):
+                return False
+        if not self.excepted:
+            return True
+        named = deed.resources + deed.hints
+        effort.spend(2 * len(self.excepted) * len(named))
+        return not (deed.doubt or any(each.touches(found, effort) for each in self.excepted for found in named))
+
+    def catches(self, deed: Deed, effort: Effort) -> bool | Doubt:
+        """For a deny or ask rule: whether anything that the action may touch is within it."""
+        if not self.resources:
+            known = (found for found in deed.resources if found.kind is not Kind.UNKNOWN)
+            if not (self.excepted and deed.resources) or any(self._not_excepted(found, effort) for found in known):
                 return True
-        return doubt
+        for each in self.resources:
+            for found in deed.resources:
+                if each.touches(found, effort) and self._not_excepted(found, effort):
+                    return True
+            if deed.hints and each.needle in deed.hinted:
+                hints = [found for found in deed.hints if each.needle in found.folded]
+                effort.spend(len(deed.hints) // 4 + 2 * len(hints))
+                # A command that merely mentions a folder, as `cd` does, is not taken to reach all within it.
+                if any(each.touches(found, effort, False) and self._not_excepted(found, effort) for found in hints):
+                    return True
+        return Doubt(deed.doubt) if deed.doubt else False
+
+    def _not_excepted(self, found: Resource, effort: Effort) -> bool:
+        return not any(each.covers(found, effort) for each in self.excepted)
 
 
 class Matches(NamedTuple):
@@ -129,6 +124,7 @@ class ReadyPolicy:
         self._tool_patterns = [(glob(name), self._tools[name]) for name in wild]
         self.rules = [ReadyRule(rule, number, self.risks) for number, rule in enumerate(policy.rules)]
         self.confining = [rule for rule in self.rules if rule.only]
+        self.outright = [rule for rule in self.rules if rule.effect == "deny" and not (rule.resources or rule.excepted)]
         names: set[str] = set()
         for number, rule in enumerate(self.rules):
             if rule.name in names:
@@ -137,8 +133,15 @@ class ReadyPolicy:
         self.concerning = lru_cache(maxsize=1024)(self._concerning)
 
     def describe(self, action: Action, resolved: tuple[str, ...] = ()) -> Deed:
-        tool = self._tools.get(action.tool) or next((t for fits, t in self._tool_patterns if fits(action.tool)), None)
-        return describe(action, tool or classes.built_in(action.tool), resolved)
+        return describe(action, self._entry(action.tool), resolved)
+
+    def classes_of(self, tool: str) -> tuple[str, ...]:
+        """The classes that a tool has before its arguments are looked at."""
+        return listed(self._entry(tool).classes)
+
+    def _entry(self, tool: str) -> Tool:
+        entry = self._tools.get(tool) or next((each for fits, each in self._tool_patterns if fits(tool)), None)
+        return entry or classes.built_in(tool)
 
     def gated(self, kinds: Iterable[str]) -> list[str]:
         return [kind for kind in kinds if self.risks.get(kind) != "low"]
@@ -152,13 +155,16 @@ class ReadyPolicy:
         return max(int(getattr(self.settings.verifications, level)) for level in levels)
 
     def match(self, deed: Deed) -> Matches:
-        found = Matches([], [], [])
+        found, effort = Matches([], [], []), Effort()
         for rule in self.concerning(deed.tool, deed.classes):
-            if rule.effect == "allow":
-                if rule.covers(deed):
-                    found.allow.append(rule)
-            elif caught := rule.catches(deed):
-                doubt = caught if isinstance(caught, Doubt) else None
+            try:
+                applies = rule.covers(deed, effort) if rule.effect == "allow" else rule.catches(deed, effort)
+            except TooIntricate as error:
+                applies = rule.effect != "allow" and Doubt(error.message)
+            if applies and rule.effect == "allow":
+                found.allow.append(rule)
+            elif applies:
+                doubt = applies if isinstance(applies, Doubt) else None
                 (found.deny if rule.effect == "deny" else found.ask).append((rule, doubt))
         return found
 

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from peergate.rules.resources import Kind, urls
 
@@ -23,6 +24,7 @@ def independent(checks: Iterable[tuple[str, Sequence[str]]]) -> int:
     return len(groups) or int(unsourced)
 
 
+@lru_cache(maxsize=4096)
 def _spelling(source: str) -> str:
     source = " ".join(source.split())
     found = next(urls(source))

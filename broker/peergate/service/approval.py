@@ -2,6 +2,7 @@
 
 import secrets
 from datetime import timedelta
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -66,8 +67,8 @@ def approve(
         or rules.own_denial(policy, deed, matches, influence.names_above(call, executor.name))
         or rules.unready(entry.proposal, by_operator=call.by_operator and not rule, despite_denial=despite_denial)
     )
-    carry_out = BUILT_IN.get(deed.tool)
-    outcome = carry_out(call, entry.proposal, dossier.text.action) if carry_out and not refusal else None
+    built_in = BUILT_IN.get(deed.tool)
+    outcome = built_in.carry_out(call, entry.proposal, dossier.text) if built_in and not refusal else None
     if refusal := refusal or (None if not outcome or outcome.accepted else outcome):
         return _refused(call, entry, refusal)
 
@@ -101,13 +102,15 @@ def approve_by_policy(call: Call, entry: Entry, dossier: Dossier) -> str | None:
     """The grant, if an allow rule waited for the verifications that the proposal now has."""
     row, policy = entry.proposal, live_policy(call)
     matches = policy.match(policy.describe(dossier.text.action, dossier.text.resolved))
-    if any(rule.binds(row.executor) for rule, _ in matches.ask):
+    line_of = partial(influence.names_above, call)
+    line = line_of(row.executor)
+    if rules.asks(matches, line):
         return None
     # The executor's own check helps a person to decide, but must not be what lets it act.
-    verified = count_verified(dossier, without=influence.names_above(call, row.executor))
+    verified = count_verified(dossier, without=line)
     waiting = matches._replace(allow=[rule for rule in matches.allow if rule.verifications])
     askers = {row.proposer, *row.askers} - {row.executor}
-    if rule := rules.allowing(waiting, row.executor, askers, verified=verified):
+    if rule := rules.allowing(waiting, line, askers, line_of, verified=verified):
         as_broker = Call(call.broker, call.state, call.batch, BROKER, "proposal.approve", call.now)
         return approve(as_broker, entry, rule=rule.name).grant
     return None
@@ -122,6 +125,7 @@ def _grant(call: Call, entry: Entry, dossier: Dossier, deed: Deed, ttl_s: float 
         executor=row.executor,
         tool=deed.label,
         digest=deed.digest,
+        classes=deed.classes,
         approved_by=rule or call.caller.name,
         approved_at=call.now,
         expires_at=call.now + timedelta(seconds=ttl_s or live_policy(call).settings.grant_ttl_s),

@@ -14,6 +14,7 @@ from peergate.store.tables import Table
 from peergate.wire.ops.actions import Denial
 
 _SHOWN = 20
+_MARKS_A_PROMPT, _MARKS_AN_AGENT = 64, 10_000
 
 
 class Denied(Struct, frozen=True, kw_only=True):
@@ -42,6 +43,11 @@ def record(call: Call, marks: Iterable[str], agents: Iterable[str], *, by: str, 
         for agent in names:
             denied = Denied(mark=mark, agent=agent, by=by, ref=ref, at=call.now, expires_at=expires_at)
             call[DENIED].put(f"{mark} {agent}", denied)
+
+
+def has_room(call: Call, agent: str, deed: Deed) -> bool:
+    """Whether a no at the agent's own prompt could be kept. An agent reports those itself, so they are bounded."""
+    return len(call[DENIED].where("agent", agent)) < _MARKS_AN_AGENT and len(deed.marks) <= _MARKS_A_PROMPT
 
 
 def forget(call: Call, agent: str) -> None:

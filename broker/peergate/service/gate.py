@@ -1,6 +1,6 @@
 """Gathers what the broker knows about an action, for `rules.gate` to decide."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from msgspec import Struct, json
@@ -10,9 +10,9 @@ from peergate.rules.deeds import Deed, has_tool
 from peergate.rules.limits import deeper_than, passed
 from peergate.rules.policy import Matches, ReadyPolicy
 from peergate.service import denials, grants, influence
+from peergate.service.arrivals import RECEIVED, arrivals, received_key
 from peergate.service.call import Call
 from peergate.service.capabilities import lacks, lineage
-from peergate.service.mail import RECEIVED, arrivals, received_key
 from peergate.service.members import Member
 from peergate.service.policies import live_policy
 from peergate.service.registry import Hook
@@ -76,29 +76,29 @@ def facts(
     user_turn: bool = False,
     can_prompt: bool = False,
 ) -> gate.Facts:
-    if user_turn:
-        return gate.Facts(deed=deed, matches=matches, executor=executor.name, peer_caused=False, user_turn=True)
     line = lineage(call, executor)
-    routes = partial(influence.routes, call, [each.name for each in line], cause.senders)
+    names = [each.name for each in line]
+    if user_turn:
+        return gate.Facts(deed=deed, matches=matches, line=names, peer_caused=False, user_turn=True)
+    routes = partial(influence.routes, call, names, cause.senders)
     return gate.Facts(
         deed=deed,
         matches=matches,
-        executor=executor.name,
+        line=names,
         peer_caused=cause.claimed or influence.exposed(call, executor),
         askers=(cause.senders or influence.heard_from(call, line)) if cause.complete else (),
         named={name for sender in cause.senders for name in influence.names_above(call, sender)},
         can_prompt=can_prompt,
         denials=denials.behind(call, policy, deed, matches, routes),
-        has_allowance=partial(grants.is_allowed, call, executor.name),
+        has_allowance=lambda asker, kind: any(grants.is_allowed(call, name, asker, kind) for name in names),
+        line_of=partial(influence.names_above, call),
     )
 
 
-def denied_outright(call: Call, member: Member, tool: str) -> bool:
-    """Whether a deny rule keeps this tool from this agent, whatever its arguments."""
-    policy = live_policy(call)
-    deed = policy.describe(Action(tool))
-    return any(
-        rule.effect == "deny" and not (rule.resources or rule.excepted) and rule.binds(each.name)
-        for rule in policy.concerning(tool, deed.classes)
-        for each in lineage(call, member)
+def not_denied_outright(call: Call, member: Member, tools: Iterable[str]) -> tuple[str, ...]:
+    """The tools that no deny rule keeps from this agent whatever their arguments."""
+    policy, names = live_policy(call), influence.names_above(call, member.name)
+    binding = {rule for rule in policy.outright if any(map(rule.binds, names))}
+    return tuple(
+        tool for tool in tools if not binding or binding.isdisjoint(policy.concerning(tool, policy.classes_of(tool)))
     )

@@ -4,9 +4,12 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
+from peergate.rules.deeds import Deed
+from peergate.rules.gate import misuse, outgrown
 from peergate.service.call import Call
 from peergate.service.members import Member
 from peergate.service.membership import ON_REMOVED
+from peergate.service.policies import live_policy
 from peergate.service.registry import when_due
 from peergate.service.runs import KEPT
 from peergate.store.tables import Table
@@ -31,10 +34,12 @@ ALLOWANCES = Table(
 )
 
 
-def approved(call: Call, executor: Member, digest: str, cwd: str | None) -> Grant | None:
+def approved(call: Call, executor: Member, deed: Deed, cwd: str | None) -> Grant | None:
     """An unspent grant for this very action."""
-    unspent = call[GRANTS].where("action", (executor.name, digest)).values()
-    return next((grant for grant in unspent if grant.expires_at > call.now and grant.cwd in (None, cwd)), None)
+    for grant in call[GRANTS].where("action", (executor.name, deed.digest)).values():
+        if not (misuse(grant, executor.name, deed, cwd, call.now) or outgrown(live_policy(call), grant, deed)):
+            return grant
+    return None
 
 
 def spend(call: Call, grant: Grant, run: str) -> None:

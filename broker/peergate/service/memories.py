@@ -11,19 +11,15 @@ from msgspec.structs import replace
 from peergate.rules import memory as rules
 from peergate.rules.limits import passed
 from peergate.rules.memory import Readers, Record, Viewer
-from peergate.service import capabilities, delegations, influence, shelves, sources
+from peergate.service import authors, capabilities, delegations, influence, shelves, sources
 from peergate.service.call import Call
 from peergate.service.delegations import Link
 from peergate.service.members import Member
-from peergate.service.settings import PAIRS
 from peergate.service.shelves import RECORDS
 from peergate.wire.decision import Decision, refuse
 from peergate.wire.errors import NotFound, quote
 from peergate.wire.ops.memory import Kind, Saved, Tier
-from peergate.wire.ops.settings import Mode
 from peergate.wire.sieve import Sieve
-
-_EVERY_RECORD = 2**62
 
 
 def confined_to(links: list[Link]) -> str | None:
@@ -31,36 +27,33 @@ def confined_to(links: list[Link]) -> str | None:
     return links[0].given.purpose if links[0].given else None
 
 
-def sieve(call: Call, member: Member, now: datetime, purposes: Sequence[str] | None = None, **wanted: Any) -> Sieve:
-    """What a member may recall at this moment. `wanted` is as for `rules.memory.sieve`."""
-    viewers, barred = [], call[sources.BARRED].tags()
+def sieve(
+    call: Call,
+    member: Member,
+    now: datetime,
+    purposes: Sequence[str] | None = None,
+    *,
+    among: Iterable[Record] | None = None,
+    **wanted: Any,
+) -> Sieve:
+    """What a member may recall at this moment, of all records or just of some. See `rules.memory.sieve`."""
+    viewers = []
     if member.role == "agent":
         links = delegations.chain(call, member)
         viewers = [Viewer(link.member.uid, link.given.memory if link.given else None) for link in links]
         purposes = [purpose] if (purpose := confined_to(links)) else purposes
-        if refused := _refused_authors(call, links):
-            barred = barred | dict.fromkeys(map(rules.author_tag, refused), _EVERY_RECORD)
-    return rules.sieve(viewers, barred, now, purposes=purposes, **wanted)
-
-
-def _refused_authors(call: Call, links: list[Link]) -> set[str]:
-    """Memory is no way round the refusal of a sender. The name covers its own records, and the uid its children's."""
-    pairs = (pair for link in links for pair in call[PAIRS].where("agent", link.member.name).values())
-    names = {pair.sender for pair in pairs if Mode.REFUSE in (pair.operator, pair.own)}
-    names -= {link.member.name for link in links}
-    return names | {agent.uid for name in names if (agent := call.find_agent(name))}
+        roots = call[shelves.USAGE].where("all", True) if among is None else {record.owners[-1] for record in among}
+        wanted["refused"], wanted["held"] = authors.stopped(call, [link.member for link in links], roots)
+    return rules.sieve(viewers, call[sources.BARRED].tags(), now, purposes=purposes, **wanted)
 
 
 def eligible(call: Call, member: Member, ids: Iterable[str]) -> dict[str, Record]:
     """Those of the records that the member may recall. An id may be cut short anywhere after its number."""
     keys = {id: str(number) for id in ids if (number := rules.number_of(id)) is not None}
     call[RECORDS].require(keys.values())
-    allowed = sieve(call, member, call.now)
-    return {
-        id: record
-        for id, key in keys.items()
-        if (record := call[RECORDS].get(key)) and record.memory.startswith(id) and allowed.passes(rules.entry(record))
-    }
+    found = {id: record for id, key in keys.items() if (record := call[RECORDS].get(key))}
+    allowed = sieve(call, member, call.now, among=found.values())
+    return {id: each for id, each in found.items() if each.memory.startswith(id) and allowed.passes(rules.entry(each))}
 
 
 def find(call: Call, id: str) -> Record:

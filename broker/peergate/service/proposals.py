@@ -1,16 +1,17 @@
 """Making proposals, and keeping them in step with their holds in the operator's queue."""
 
 import secrets
-from collections.abc import Callable, Sequence
-from datetime import datetime
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from datetime import datetime, timedelta
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from msgspec import Struct, json
 from msgspec.structs import replace
 
 from peergate.rules import gate as rules
 from peergate.rules.deeds import Deed
-from peergate.rules.limits import check_size
+from peergate.rules.limits import check_size, passed
 from peergate.service import denials, gate, holds, influence
 from peergate.service.call import Call
 from peergate.service.capabilities import lacks, lineage
@@ -21,10 +22,11 @@ from peergate.store.cold import ColdTable
 from peergate.store.tables import Table
 from peergate.wire.decision import Decision, hold, refuse
 from peergate.wire.errors import NotFound, quote
-from peergate.wire.ops.actions import Action, Denial
+from peergate.wire.ops.actions import Denial
 from peergate.wire.ops.holds import Hold, HoldState
 from peergate.wire.ops.policy import listed
 from peergate.wire.ops.proposals import (
+    Durability,
     Proposal,
     ProposalState,
     ProposalText,
@@ -35,13 +37,19 @@ from peergate.wire.ops.proposals import (
 )
 
 _INFLUENCES_SHOWN = 50
+_CANCELLED_KEPT = timedelta(days=1)
 
 
 class Entry(Struct, frozen=True, kw_only=True):
-    """`authors` are the proposer, the askers and their ancestors: none of them may verify or approve it."""
+    """`authors` are the proposer, the askers and their ancestors: none of them may verify or approve it.
+
+    `quoted` are those of them whose words the broker copied into it.
+    """
 
     proposal: Proposal
+    root: str
     authors: tuple[str, ...]
+    quoted: tuple[str, ...]
     marks: tuple[str, ...]
     cwd: str | None
     forget_at: datetime | None = None
@@ -54,21 +62,37 @@ class Dossier(Struct, frozen=True, kw_only=True):
     verifications: dict[str, Verification] = {}
 
 
-def _waiting(entry: Entry) -> tuple[str, str, str] | None:
-    row = entry.proposal
-    return (row.proposer, row.executor, row.digest) if row.state is ProposalState.PENDING else None
+def _while(state: ProposalState, value: Callable[[Entry], Hashable]) -> Callable[[Entry], Hashable]:
+    return lambda entry: value(entry) if entry.proposal.state is state else None
 
 
 PROPOSALS = Table(
     "proposals",
     Entry,
-    indexes={"state": lambda entry: entry.proposal.state, "action": _waiting},
+    indexes={
+        "state": lambda entry: entry.proposal.state,
+        "action": _while(
+            ProposalState.PENDING, attrgetter("proposal.proposer", "proposal.executor", "proposal.digest")
+        ),
+        "origin": _while(ProposalState.PENDING, attrgetter("proposal.origin")),
+        "cancelled": _while(ProposalState.CANCELLED, attrgetter("root")),
+    },
     due=lambda entry: entry.forget_at,
 )
 DOSSIERS = ColdTable("proposal", Dossier)
 
-BUILT_IN: dict[str, Callable[[Call, Proposal, Action], Decision]] = {}
-"""Tools that the broker itself runs at approval. Anyone can propose one, so each checks its own arguments."""
+
+class BuiltIn(NamedTuple):
+    """A tool that the broker itself runs at approval. Only its own operation proposes it, with an `origin` that starts
+    with this one. `is_open` says whether the caller, an agent, may read, verify or decide on such a proposal.
+    """
+
+    origin: str
+    carry_out: Callable[[Call, Proposal, ProposalText], Decision]
+    is_open: Callable[[Call, ProposalText], bool]
+
+
+BUILT_IN: dict[str, BuiltIn] = {}
 
 _NEEDS_APPROVAL = hold("needs_approval", "proposal", "The proposal waits for approval.")
 _STATES = {
@@ -81,13 +105,23 @@ _STATES = {
 def find(call: Call, proposal: str) -> Entry:
     if entry := call[PROPOSALS].get(proposal):
         return entry
-    raise NotFound(f"there is no proposal {quote(proposal)}", hint="A settled proposal is forgotten after a week.")
+    raise NotFound(f"there is no proposal {quote(proposal)}", hint="A settled proposal is forgotten within a week.")
 
 
 def dossier_of(call: Call, entry: Entry) -> Dossier:
     if dossier := call[DOSSIERS].get(entry.proposal.proposal):
         return dossier
     raise NotFound(f"the text of the proposal {entry.proposal.proposal} is no longer kept")
+
+
+def is_open(call: Call, entry: Entry) -> bool:
+    """Knowing a proposal's id is enough, unless it shows something that has an audience of its own."""
+    built_in = BUILT_IN.get(entry.proposal.tool)
+    return call.by_operator or not built_in or built_in.is_open(call, dossier_of(call, entry).text)
+
+
+def cancel(call: Call, entry: Entry, decision: Decision, op: str | None = None) -> None:
+    holds.settle(call, call[holds.HOLDS][entry.proposal.proposal], HoldState.CANCELLED, decision, op=op)
 
 
 def update(call: Call, entry: Entry, **changes: Any) -> Entry:
@@ -127,7 +161,8 @@ def create(
     origin: str = "proposal",
     sources: Sequence[Source] = (),
 ) -> Proposed:
-    """Queue the caller's proposal. `askers` suggested it, beside the senders of `request.caused_by`."""
+    """Queue the caller's proposal. It quotes `askers`, who suggested it beside the senders of `request.caused_by`."""
+    quoted = askers
     executor = call.find_agent(request.executor or call.caller.name)
     if executor is None:
         return _refused(call, refuse("unknown_executor", "proposal", f"There is no agent named {request.executor}."))
@@ -149,7 +184,8 @@ def create(
     )
     found = denials_behind(call, deed, call.caller.name, executor, askers)
     decision = hold("denied_before", "proposal", f"{rules.told(found[0])} It needs approval.") if found else None
-    proposed = place(call, text, deed, executor, decision or _NEEDS_APPROVAL, askers, found, origin, request.durability)
+    decision = decision or _NEEDS_APPROVAL
+    proposed = place(call, text, deed, executor, decision, askers, found, origin, request.durability, quoted)
     if proposed.refused:
         return _refused(call, proposed, deed)
     facts = {"tool": deed.label, "classes": deed.classes, "askers": askers, "denials": denials.audited(found)}
@@ -167,19 +203,21 @@ def place(
     askers: Sequence[str],
     found: tuple[Denial, ...],
     origin: str,
-    durability: Any = "operational",
+    durability: Durability = "operational",
+    quoted: Sequence[str] = (),
 ) -> Proposed:
     proposer, policy, args = call.caller, live_policy(call), json.encode(text.action.args)
     prose = len(text.claim.encode()) + len((text.interpretation or "").encode())
     refusal = lacks(call, proposer, "propose") or check_size(prose, None, len(args), call.limits)
-    if refusal := refusal or holds.queue_full(call, proposer, executor.name):
+    line = lineage(call, proposer)
+    if refusal := refusal or _no_room(call, line[-1], executor) or _hand_made(deed, origin):
         return Proposed.of(refusal)
     preview = f"{deed.tool} {args[:1000].decode(errors='ignore')}"
     held = holds.place(
         call, PROPOSAL, text, decision, id=call.id or secrets.token_hex(12), to=executor.name, preview=preview
     )
     call[holds.HOLDS].put(held.hold, replace(held, ref=held.hold))
-    others = [name for name in influence.heard_from(call, lineage(call, proposer)) if name not in askers]
+    others = [name for name in influence.heard_from(call, line) if name not in askers]
     row = Proposal(
         proposal=held.hold,
         state=ProposalState.PENDING,
@@ -200,11 +238,35 @@ def place(
         influences=tuple(others[:_INFLUENCES_SHOWN]),
         denials=found,
     )
-    authors = {above: None for name in (proposer.name, *askers) for above in influence.names_above(call, name)}
-    entry = Entry(proposal=row, authors=tuple(authors), marks=deed.marks, cwd=text.action.cwd)
+    entry = Entry(
+        proposal=row,
+        root=line[-1].uid,
+        authors=_with_ancestors(call, (proposer.name, *askers)),
+        quoted=_with_ancestors(call, quoted),
+        marks=deed.marks,
+        cwd=text.action.cwd,
+    )
     call[PROPOSALS].put(row.proposal, entry)
     keep(call, entry, Dossier(text=text))
     return Proposed.of(decision, proposal=row.proposal, denials=found)
+
+
+def _no_room(call: Call, root: Member, executor: Member) -> Decision | None:
+    # A cancelled proposal frees its place in the queue and stays on record, so the queue's limits do not bound those.
+    if (cancelled := len(call[PROPOSALS].where("cancelled", root.uid))) >= call.limits.proposals_cancelled:
+        what = f"{cancelled:,} of your proposals were withdrawn or cancelled in the last day"
+        return passed("too_many_cancelled", "proposals_cancelled", call.limits, what)
+    return holds.queue_full(call, call.caller, executor.name)
+
+
+def _hand_made(deed: Deed, origin: str) -> Decision | None:
+    if (built_in := BUILT_IN.get(deed.tool)) and not origin.startswith(built_in.origin):
+        return refuse("use_operation", "proposal", f"Ask for this with the operation `{deed.tool}`.")
+    return None
+
+
+def _with_ancestors(call: Call, names: Sequence[str]) -> tuple[str, ...]:
+    return tuple({above: None for name in names for above in influence.names_above(call, name)})
 
 
 def waiting(call: Call, executor: Member, deed: Deed, cwd: str | None, askers: Sequence[str]) -> Entry | None:
@@ -240,7 +302,8 @@ def _settled(call: Call, held: Hold) -> None:
     if state is ProposalState.DENIED:
         agents = (*entry.authors, entry.proposal.executor)
         denials.record(call, entry.marks, agents, by=call.caller.name, ref=held.hold)
-    entry = replace(entry, marks=(), forget_at=entry.forget_at or call.now + KEPT)
+    kept = _CANCELLED_KEPT if state is ProposalState.CANCELLED else KEPT
+    entry = replace(entry, marks=(), forget_at=entry.forget_at or call.now + kept)
     update(call, entry, state=state, settled_at=call.now, settled_by=held.settled_by, note=held.note)
 
 

@@ -2,7 +2,7 @@
 
 from peergate.rules import budget
 from peergate.rules.deeds import has_tool
-from peergate.rules.delegation import Delegation, Patterns, covers_object, intersect_all, listed
+from peergate.rules.delegation import Delegation, Patterns, covering_objects, intersect_all, listed
 from peergate.service import delegations, gate, runs
 from peergate.service.call import Call
 from peergate.service.delegations import Link
@@ -16,11 +16,11 @@ def tools(call: Call, links: list[Link], asked: tuple[str, ...]) -> tuple[str, .
     ceilings = (ceiling for member, given in links for ceiling in (member.tools, given.tools if given else None))
     left = intersect_all([asked, *ceilings], has_tool) or ()
     runnable = (tool for tool in left if tool.isprintable() and tool == tool.strip())
-    return tuple(tool for tool in runnable if not gate.denied_outright(call, links[0].member, tool))
+    return gate.not_denied_outright(call, links[0].member, runnable)
 
 
 def objects(links: list[Link]) -> Patterns:
-    return intersect_all((given.objects for _, given in links if given), covers_object)
+    return intersect_all((given.objects for _, given in links if given), covering_objects())
 
 
 def peers(links: list[Link]) -> Patterns:
@@ -39,7 +39,7 @@ def unsettled(call: Call, row: Delegation) -> tuple[Unsettled, ...]:
             run=run.run,
             agent=run.agent,
             tool=run.tool,
-            state=RunState.UNCERTAIN if run.state is RunState.UNCERTAIN else RunState.PENDING,
+            state="uncertain" if run.state is RunState.UNCERTAIN else "pending",
         )
         for run in runs.in_flight(call, row.uid)
     )

@@ -1,5 +1,6 @@
 """Actions that were let begin, until their outcome is known and for a week after."""
 
+import heapq
 import secrets
 from datetime import timedelta
 from typing import Any
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from peergate.rules.deeds import Deed
 from peergate.service.call import Call
+from peergate.service.capabilities import lineage
 from peergate.service.members import Member
 from peergate.service.membership import ON_REMOVED
 from peergate.service.policies import live_policy
@@ -18,27 +20,25 @@ from peergate.wire.decision import Decision
 from peergate.wire.ops.actions import Run, RunState
 
 KEPT = timedelta(days=7)
-OPEN_PER_AGENT = 10_000
-UNSETTLED = frozenset({RunState.RUNNING, RunState.PENDING, RunState.UNCERTAIN})
+UNSETTLED = frozenset({RunState.RUNNING, RunState.UNCERTAIN})
 
 OPEN = Table(
     "runs",
     Run,
-    indexes={"uid": lambda run: run.uid, "state": lambda run: run.state},
+    indexes={"uid": lambda run: run.uid, "root": lambda run: run.root, "state": lambda run: run.state},
     due=lambda run: run.deadline + KEPT if run.state is RunState.UNCERTAIN else run.deadline,
 )
 PAST = ColdTable("run", Run)
 
 
 def start(call: Call, executor: Member, deed: Deed, decision: Decision, timeout_s: float | None, **fields: Any) -> Run:
-    unfinished = call[OPEN].where("uid", executor.uid)
-    if len(unfinished) >= OPEN_PER_AGENT:
-        # A client that never reports outcomes is not stopped: its backlog leaves the list, and stays on record.
-        _archive(call, mark(call, next(iter(unfinished.values())), RunState.UNCERTAIN))
+    root = lineage(call, executor)[-1].uid
+    _make_room(call, root)
     run = Run(
         run=secrets.token_hex(8),
         agent=executor.name,
         uid=executor.uid,
+        root=root,
         tool=deed.label,
         digest=deed.digest,
         classes=deed.classes,
@@ -53,6 +53,16 @@ def start(call: Call, executor: Member, deed: Deed, decision: Decision, timeout_
     return run
 
 
+def _make_room(call: Call, root: str) -> None:
+    """A client that never reports outcomes is not stopped: its backlog leaves the list, and stays on record."""
+    unfinished = call[OPEN].where("root", root).values()
+    if len(unfinished) >= call.limits.unfinished_actions:
+        # Several go at once, so that finding them is rare. What a person approved is the last to go from view.
+        count = 1 + len(unfinished) // 100
+        for run in heapq.nsmallest(count, unfinished, key=lambda run: (run.grant is not None, run.began_at)):
+            _archive(call, _doubt(call, run))
+
+
 def find(call: Call, run: str) -> Run | None:
     return call[OPEN].get(run) or call[PAST].get(run)
 
@@ -62,12 +72,11 @@ def in_flight(call: Call, uid: str) -> list[Run]:
     return list(call[OPEN].where("uid", uid).values())
 
 
-def mark(call: Call, run: Run, state: RunState) -> Run:
-    """Move an unfinished action to `pending` or `uncertain`. One that is uncertain stays so until it is settled."""
-    if run.state not in (state, RunState.UNCERTAIN):
-        run = replace(run, state=state)
+def _doubt(call: Call, run: Run) -> Run:
+    if run.state is RunState.RUNNING:
+        run = replace(run, state=RunState.UNCERTAIN)
         call[OPEN].put(run.run, run)
-        call.audit(op=f"action.{state}", outcome=str(state), id=None, to=run.agent, ref=run.run, digest=run.digest)
+        call.audit(op="action.uncertain", outcome="uncertain", id=None, to=run.agent, ref=run.run, digest=run.digest)
     return run
 
 
@@ -85,11 +94,10 @@ def _overdue(call: Call, run: Run) -> None:
     if run.state is RunState.UNCERTAIN:
         _archive(call, run)
     else:
-        mark(call, run, RunState.UNCERTAIN)
+        _doubt(call, run)
 
 
 @ON_REMOVED.add
 def _orphan(call: Call, member: Member) -> None:
     for run in in_flight(call, member.uid):
-        if run.state is RunState.RUNNING:
-            mark(call, run, RunState.UNCERTAIN)
+        _doubt(call, run)

@@ -6,7 +6,6 @@ consecutive numbers, which is enough to list the records and to clear out those 
 
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
-from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -39,11 +38,11 @@ class Stock(Struct, frozen=True, array_like=True):
 RECORDS = ColdTable("memory", Record)
 SHELVES = Table("memory_shelves", Shelf, due=lambda shelf: shelf.clear_at)
 STOCK = Table("memory_stock", Stock)
-USAGE = Table("memory_usage", int)
+USAGE = Table("memory_usage", int, indexes={"all": lambda _: True})
 """Bytes in use, by the uid of the author's root."""
 
-ON_STORED: Hook[Callable[[Call, int], None]] = Hook()
-"""Run with a record's number once its change or deletion is on disk."""
+ON_CHANGED: Hook[Callable[[Call, Record | None, Record | None], None]] = Hook()
+"""Run with a record as it was and as it now is. None is no record."""
 
 
 def stock(call: Call) -> Stock:
@@ -77,8 +76,8 @@ def store(call: Call, old: Record | None, new: Record | None) -> None:
         clear_at = min(filter(None, (shelf.clear_at, new.expires_at if new else None)), default=None)
         filled = shelf.filled ^ 1 << place
         call[SHELVES].put(str(index), Shelf(index, filled, clear_at) if filled else None)
-    for stored in ON_STORED:
-        call.after_commit(partial(stored, call, record.number))
+    for changed in ON_CHANGED:
+        changed(call, old, new)
 
 
 @when_due(SHELVES)

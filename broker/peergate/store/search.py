@@ -95,7 +95,9 @@ def _passing(sieve: Sieve) -> Query:
     barred = [Query.range_query(_SCHEMA, "expires", FieldType.Float, None, sieve.now)]
     for tag, through in sieve.barred.items():
         barred.append(_all([_tagged(tag), Query.range_query(_SCHEMA, "number", FieldType.Integer, None, through)]))
-    return Query.boolean_query([(Occur.Must, each) for each in needed] + [(Occur.MustNot, each) for each in barred])
+    for tags, excuse in sieve.shunned:
+        barred.append(_all([_any(map(_tagged, tags))], but=[_tagged(excuse)] if excuse else []))
+    return _all(needed, but=barred)
 
 
 def _tagged(tag: str) -> Query:
@@ -106,5 +108,5 @@ def _any(queries: Iterable[Query]) -> Query:
     return Query.boolean_query([(Occur.Should, query) for query in queries])
 
 
-def _all(queries: Iterable[Query]) -> Query:
-    return Query.boolean_query([(Occur.Must, query) for query in queries])
+def _all(queries: Iterable[Query], but: Iterable[Query] = ()) -> Query:
+    return Query.boolean_query([(Occur.Must, each) for each in queries] + [(Occur.MustNot, each) for each in but])

@@ -11,9 +11,9 @@ from peergate.rules.deeds import Deed
 from peergate.rules.inert import neutralise
 from peergate.rules.policy import Matches
 from peergate.service import denials, gate, grants, influence, proposals, runs
+from peergate.service.arrivals import RECEIVED, received_key
 from peergate.service.attestation import attested
 from peergate.service.call import Call
-from peergate.service.mail import RECEIVED, received_key
 from peergate.service.policies import live_policy
 from peergate.service.registry import foresees, handles
 from peergate.store.cold import ColdTable
@@ -60,7 +60,8 @@ def _with_grant(call: Call, request: Begin, deed: Deed, matches: Matches, key: s
     grant = call[grants.GRANTS].get(key)
     refusal = rules.misuse(grant, call.caller.name, deed, request.action.cwd, call.now)
     if grant and not refusal:
-        refusal = rules.asker_denial(live_policy(call), grant, deed, matches)
+        policy = live_policy(call)
+        refusal = rules.outgrown(policy, grant, deed) or rules.asker_denial(policy, grant, deed, matches)
     if refusal:
         return Begun.of(refusal, proposal=grant.proposal if grant else None)
     assert grant
@@ -87,11 +88,11 @@ def _without_grant(call: Call, request: Begin, deed: Deed, matches: Matches) -> 
         matches,
         cause,
         user_turn=adapter and request.turn == "user" and not cause.claimed,
-        can_prompt=adapter and request.can_prompt and prompts,
+        can_prompt=adapter and request.can_prompt and prompts and denials.has_room(call, caller.name, deed),
     )
     decision = rules.decide(policy, facts)
     fields = {"classes": deed.classes, "askers": cause.senders, "denials": tuple(facts.denials)}
-    ready = grants.approved(call, caller, deed.digest, cwd)
+    ready = grants.approved(call, caller, deed, cwd)
     if ready and request.use_approved:
         # The grant is spent even where none was needed, or it would remain to run the action a second time.
         granted = _with_grant(call, request, deed, matches, ready.grant)

@@ -9,8 +9,8 @@ from msgspec import json
 from msgspec.structs import replace
 
 from peergate.rules import budget, recall
-from peergate.rules.deeds import has_tool
-from peergate.rules.delegation import Covers, Delegation, Patterns, covers_object, intersect, listed
+from peergate.rules.deeds import has_tool, label
+from peergate.rules.delegation import Covers, Delegation, Patterns, covering_objects, intersect, listed
 from peergate.rules.inert import neutralise
 from peergate.rules.limits import check_size, passed
 from peergate.rules.memory import Record
@@ -120,7 +120,7 @@ def _narrowed(call: Call, request: ops.Delegate, links: list[Link], handed: list
         created_at=call.now,
         deadline=min(deadline, above.deadline) if above else deadline,
         tools=rights.tools(call, links, request.tools),
-        objects=intersect(request.objects, rights.objects(links), covers_object),
+        objects=intersect(request.objects, rights.objects(links), covering_objects()),
         peers=intersect(request.peers, rights.peers(links), listed),
         memory=None if request.memory is None else tuple(dict.fromkeys(memory)),
         purpose=purpose,
@@ -136,7 +136,7 @@ def _withheld(request: ops.Delegate, row: Delegation) -> dict[str, tuple[str, ..
 
     withheld = {
         "tools": lacking(request.tools, row.tools, has_tool),
-        "objects": lacking(request.objects, row.objects, covers_object),
+        "objects": lacking(request.objects, row.objects, covering_objects()),
         "peers": lacking(request.peers, row.peers, listed),
         "memory": lacking(request.memory, row.memory, lambda ids, start: any(id.startswith(start) for id in ids)),
         "purpose": (request.purpose,) if request.purpose and request.purpose != row.purpose else (),
@@ -178,7 +178,7 @@ def finish(call: Call, request: ops.Finish) -> Finished:
 def _checked(call: Call, claim: ops.Claim, workers: set[str]) -> CheckedClaim:
     """Only a run of that very tool, by the child or one below it, supports a claim."""
     run = runs.find(call, claim.run) if claim.run else None
-    recorded = run.state if run and run.agent in workers and run.tool == claim.tool else None
+    recorded = run.state if run and run.agent in workers and run.tool == label(claim.tool) else None
     return CheckedClaim(
         tool=neutralise(claim.tool).text,
         supported=recorded is RunState.SUCCEEDED,

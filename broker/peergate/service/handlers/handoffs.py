@@ -3,12 +3,15 @@
 import heapq
 
 from peergate.rules import recall
-from peergate.service import delegations, influence, memories, rights
+from peergate.service import delegations, influence, memories, rights, runs
 from peergate.service.call import Call
 from peergate.service.delegations import DELEGATIONS, RESULTS, TASKS
 from peergate.service.registry import handles
 from peergate.wire.operation import Query
 from peergate.wire.ops import delegation as ops
+
+# A page ends early once it lists this many tools, objects and actions, which take time to work out and room to send.
+_ITEMS_A_PAGE = 2000
 
 
 @handles(ops.GET_BUNDLE)
@@ -54,9 +57,13 @@ def list_delegations(call: Call, request: ops.ListDelegations) -> ops.Delegation
         for row in rows
         if (request.after is None or row.created_at > request.after)
         and request.root in (None, row.root)
-        and not (request.active and row.ended_at and not rights.unsettled(call, row))
+        and not (request.active and row.ended_at and not call[runs.OPEN].where("uid", row.uid))
     )
-    page = heapq.nsmallest(request.limit + 1, wanted, key=lambda row: row.created_at)
-    return ops.Delegations(
-        delegations=[rights.describe(call, row) for row in page[: request.limit]], more=len(page) > request.limit
-    )
+    oldest = heapq.nsmallest(request.limit + 1, wanted, key=lambda row: row.created_at)
+    page, items = [], 0
+    for row in oldest[: request.limit]:
+        page.append(rights.describe(call, row))
+        items += len(row.tools) + len(row.objects or ()) + len(page[-1].unsettled)
+        if items >= _ITEMS_A_PAGE:
+            break
+    return ops.Delegations(delegations=page, more=len(page) < len(oldest))

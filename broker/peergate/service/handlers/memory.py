@@ -4,7 +4,8 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from peergate.rules.memory import Record
-from peergate.service import influence, mail, memories, shelves, sources
+from peergate.service import influence, memories, shelves, sources
+from peergate.service.arrivals import arrivals
 from peergate.service.call import Call
 from peergate.service.registry import handles
 from peergate.wire.decision import Decision, accept, refuse
@@ -38,10 +39,10 @@ def save(call: Call, request: ops.SaveMemory) -> Saved:
 
 def _heard(call: Call, id: str) -> list[str]:
     """The sources that a received message stands for. Where several senders used the id, it rests on them all."""
-    arrivals = mail.arrivals(call, call.caller, id)
-    if not arrivals:
+    found = arrivals(call, call.caller, id)
+    if not found:
         raise NotFound(f"you have received no message with the id {quote(id)}", hint="An id is remembered for a day.")
-    return [source for each in arrivals for source in (f"message:{each.sender}/{id}", f"agent:{each.sender}")]
+    return [source for each in found for source in (f"message:{each.sender}/{id}", f"agent:{each.sender}")]
 
 
 @handles(ops.EDIT_MEMORY)

@@ -70,14 +70,15 @@ def explain(call: Call, request: WhatIf) -> Explained:
     decision = decision or rules.decide(policy, facts)
     if decision.held:
         decision = lacks(call, agent, "propose") or decision
-    applying = [*(rule for rule, _ in matches.deny + matches.ask), *matches.allow]
+    applying = [rule for rule, _ in matches.deny + matches.ask if any(map(rule.binds, facts.line))]
+    applying += [rule for rule in matches.allow if rule.binds(facts.line[-1])]
     return Explained.of(
         decision,
         classes=deed.classes,
         risk=policy.risk(deed.classes),
         resources=tuple(f"{found.kind.value}: {found.text}" for found in deed.resources),
         peer_caused=facts.peer_caused,
-        matched=tuple(f"{rule.effect} {rule.name}" for rule in applying if rule.binds(agent.name)),
+        matched=tuple(f"{rule.effect} {rule.name}" for rule in applying),
     )
 
 

@@ -12,10 +12,15 @@ from peergate.service.call import Call
 from peergate.service.capabilities import gates
 from peergate.service.grants import GRANTS
 from peergate.service.letters import Letter
+from peergate.service.members import MEMBERS
 from peergate.service.proposals import PROPOSALS, Entry
 from peergate.service.registry import handles
+from peergate.wire.decision import Decision, accept, hold, strictness
 from peergate.wire.ops import proposals as ops
 from peergate.wire.ops.proposals import Proposal, ProposalDetail, ProposalState, ProposalText, Verification
+
+_OWN = accept("own", "proposal", "It is not a peer's text.")
+_GONE = hold("revoked", "identity", "Its author has been revoked.")
 
 
 @handles(ops.PROPOSAL_STATUS)
@@ -46,16 +51,22 @@ def show(call: Call, request: ops.ShowProposal) -> ProposalDetail:
     run = runs.find(call, grant.run) if grant and grant.run else None
     if run and not call.by_operator and run.uid != call.caller.uid:
         run = replace(run, note=None)
-    to_execute = row.state is ProposalState.APPROVED and row.executor == call.caller.name
-    text = _inert_text(dossier.text) if _let_read(call, row.proposer, approved=to_execute) else None
-    checks = [_inert_check(each) for each in dossier.verifications.values() if _let_read(call, each.verifier)]
+    if not proposals.is_open(call, entry):
+        return ProposalDetail(proposal=row, verifications=[], grant=grant, run=run)
+    text = _inert_text(dossier.text) if _may_read(call, entry) else None
+    checks = [_inert_check(each) for each in dossier.verifications.values() if _inbound(call, each.verifier).accepted]
+    if not call.by_operator:
+        authors = {each.verifier for each in checks} | ({row.proposer, *entry.quoted} if text else set())
+        for author in authors - {call.caller.name, *call[MEMBERS].where("role", "operator")}:
+            influence.heard(call, call.caller, author)
     prompt = _prompt(row, text, checks) if text else None
     return ProposalDetail(proposal=row, verifications=checks, text=text, prompt=prompt, grant=grant, run=run)
 
 
 def _row(call: Call, entry: Entry) -> Proposal:
-    # Whom an agent has heard from is for operators to know.
-    return entry.proposal if call.by_operator else replace(entry.proposal, influences=())
+    # Whom an agent has heard from is for operators to know, and a tool's name is its proposer's text.
+    row = entry.proposal
+    return row if call.by_operator else replace(row, influences=(), tool=row.tool if _may_read(call, entry) else "")
 
 
 def _concerns(call: Call, entry: Entry) -> bool:
@@ -65,18 +76,26 @@ def _concerns(call: Call, entry: Entry) -> bool:
     return bool(gates(call, caller)) and approval.may_gate(call, entry, row.classes) is None
 
 
-def _let_read(call: Call, author: str, *, approved: bool = False) -> bool:
-    """Whether the caller may have this author's text. If so, it is recorded as having had it."""
-    reader = call.caller
-    if call.by_operator or author == reader.name:
+def _may_read(call: Call, entry: Entry) -> bool:
+    """Approval is a release for the executor, which must learn what to run: it overrides a hold, and no refusal."""
+    row, reader = entry.proposal, call.caller
+    same_agent = row.created_at >= reader.added_at
+    if call.by_operator or (reader.name == row.proposer and same_agent):
         return True
-    if not approved:
-        sender = call.find_agent(author)
-        letter = Letter(id="", sender=author, to=reader.name, text="", sent_at=call.now)
-        if sender is None or not mail.judge(call, sender, reader, letter).accepted:
-            return False
-    influence.heard(call, reader, author)
-    return True
+    decisions = [_inbound(call, name) for name in (row.proposer, *filter(call.find_agent, entry.quoted))]
+    strictest = max(decisions, key=strictness)
+    to_execute = row.state is ProposalState.APPROVED and row.executor == reader.name and same_agent
+    return strictest.accepted or (strictest.held and to_execute)
+
+
+def _inbound(call: Call, author: str) -> Decision:
+    """What would become of this author's mail to the caller."""
+    reader, sender = call.caller, call[MEMBERS].get(author)
+    if call.by_operator or (sender and (sender.role == "operator" or sender.uid == reader.uid)):
+        return _OWN
+    if sender is None:
+        return _GONE
+    return mail.judge(call, sender, reader, Letter(id="", sender=author, to=reader.name, text="", sent_at=call.now))
 
 
 def _inert(text: str) -> str:

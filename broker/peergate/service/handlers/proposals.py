@@ -6,11 +6,12 @@ from msgspec import Struct, ValidationError, convert
 from msgspec.structs import replace
 
 from peergate.service import approval, grants, holds, proposals
+from peergate.service.arrivals import arrivals
 from peergate.service.call import Call
 from peergate.service.capabilities import gates, lacks
 from peergate.service.freezes import ALLOWED_WHILE_FROZEN
 from peergate.service.letters import Letter
-from peergate.service.mail import ON_DELIVERED, arrivals
+from peergate.service.mail import ON_DELIVERED
 from peergate.service.members import Member
 from peergate.service.policies import live_policy
 from peergate.service.proposals import Entry
@@ -20,11 +21,11 @@ from peergate.wire.decision import Decision, accept, refuse
 from peergate.wire.errors import Forbidden, InvalidRequest, NotFound, quote
 from peergate.wire.ops import proposals as ops
 from peergate.wire.ops.actions import Action
-from peergate.wire.ops.holds import HoldState
 from peergate.wire.ops.policy import listed
 from peergate.wire.ops.proposals import Approved, Propose, Proposed, Source, Verification, Verified
 
 _VERIFIERS = 50
+_NOT_OPEN = "The record that this proposal is about is not one that you may recall."
 
 ALLOWED_WHILE_FROZEN.add(ops.WITHDRAW.name)
 
@@ -104,6 +105,8 @@ def verify(call: Call, request: ops.Verify) -> Verified:
     refusal = lacks(call, call.caller, "verify") or proposals.closed(call, entry)
     if party in entry.authors:
         refusal = refuse("not_independent", "proposal", "Whoever suggested or proposed something cannot verify it.")
+    elif not proposals.is_open(call, entry):
+        refusal = refuse("unknown_memory", "proposal", _NOT_OPEN)
     elif party not in dossier.verifications and len(dossier.verifications) >= _VERIFIERS:
         refusal = refuse("too_many_verifications", "proposal", f"A proposal takes at most {_VERIFIERS} verifications.")
     if refusal:
@@ -165,7 +168,7 @@ def withdraw(call: Call, request: ops.OneProposal) -> Decision:
     if refusal := proposals.closed(call, entry):
         return refusal
     decision = accept("withdrawn", "proposal", "Its proposer withdrew it.")
-    holds.settle(call, call[holds.HOLDS][request.proposal], HoldState.CANCELLED, decision)
+    proposals.cancel(call, entry, decision)
     return decision
 
 
@@ -175,4 +178,6 @@ def _to_decide(call: Call, proposal: str) -> Entry:
     entry = proposals.find(call, proposal)
     if forbidden := approval.may_gate(call, entry, entry.proposal.classes):
         raise forbidden
+    if not proposals.is_open(call, entry):
+        raise Forbidden(f"an operator must decide. {_NOT_OPEN}")
     return entry

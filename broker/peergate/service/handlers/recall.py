@@ -39,10 +39,12 @@ async def _nothing() -> Recalled:
     return Recalled(records=[])
 
 
-def _sieve(call: Call, member: Member, request: ops.SearchMemory, now: datetime) -> Sieve:
+def _sieve(
+    call: Call, member: Member, request: ops.SearchMemory, now: datetime, among: list[Record] | None = None
+) -> Sieve:
     purposes = [request.purpose] if request.purpose else None if member.role == "operator" else []
     return memories.sieve(
-        call, member, now, purposes, min_tier=request.min_tier, kind=request.kind, source=request.source
+        call, member, now, purposes, among=among, min_tier=request.min_tier, kind=request.kind, source=request.source
     )
 
 
@@ -53,7 +55,7 @@ async def _search(call: Call, request: ops.SearchMemory, asked: Sieve) -> Recall
     member, now = call[MEMBERS].get(call.caller.name), datetime.now(UTC)
     if member is None or member.uid != call.caller.uid:
         raise Revoked("this credential was revoked during the search")
-    current = _sieve(call, member, request, now)
+    current = _sieve(call, member, request, now, found)
     records = [each for each in found[: request.limit] if asked.passes(tags := entry(each)) and current.passes(tags)]
 
     if memories.unnoted(call, member, records):

@@ -87,7 +87,6 @@ class Begun(Decision, frozen=True, kw_only=True):
 
 class RunState(StrEnum):
     RUNNING = "running"
-    PENDING = "pending"
     UNCERTAIN = "uncertain"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
@@ -100,6 +99,7 @@ class Run(Reply, frozen=True, kw_only=True):
     run: str
     agent: str
     uid: str
+    root: str
     tool: str
     digest: str
     classes: tuple[str, ...]

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from peergate.wire.decision import Decision
+from peergate.wire.errors import InvalidRequest
 from peergate.wire.names import Name, normalise, parse_address, parse_name
 from peergate.wire.operation import Change, Operation, Query, Reply, Role
 from peergate.wire.ops.identity import Budget, Tools
@@ -19,6 +20,8 @@ from peergate.wire.ops.memory import (
     parse_sources,
     parse_text,
 )
+
+_WILD_PATTERNS, _WILD_CHARACTERS = 100, 4096
 
 DelegationId = Annotated[str, Meta(min_length=1, max_length=64, description="A delegation's id, or its child's name.")]
 Sources = Annotated[tuple[Source, ...], Meta(max_length=100, description="Ids of sources, apart from the prose.")]
@@ -76,6 +79,14 @@ class Delegate(Change, frozen=True, kw_only=True):
         normalise(self, "purpose", parse_purpose)
         normalise(self, "budget", parse_finite)
         normalise(self, "ttl_s", parse_finite)
+        # Each wildcard is compiled, and then compared with all that every other link of the chain was given.
+        wild = [each for each in (*self.tools, *(self.objects or ())) if "*" in each or "?" in each]
+        parts = sum("*" in part or "?" in part for each in wild for part in each.split("/"))
+        if parts > _WILD_PATTERNS or sum(map(len, wild)) > _WILD_CHARACTERS:
+            raise InvalidRequest(
+                f"`tools` and `objects` may have {_WILD_PATTERNS} names or segments with wildcards, "
+                f"in patterns of {_WILD_CHARACTERS:,} characters together"
+            )
 
 
 class Delegated(Decision, frozen=True, kw_only=True):

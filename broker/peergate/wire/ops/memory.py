@@ -14,6 +14,9 @@ from peergate.wire.operation import Change, Operation, Query, Reply, Role
 
 _TEN_YEARS_S = 3660 * 86400
 
+INDEXING = "indexing"
+"""The error code of a search that came before the index was ready. Ask again."""
+
 PASSING_SOURCES = ("agent:", "operator:", "conversation:", "delegation:", "memory:")
 """Revoking one of these removes what exists. Any other source also stays barred from new records."""
 

@@ -81,7 +81,8 @@ class Proposal(Reply, frozen=True, kw_only=True):
     """What the broker knows of a proposal. Its id is also that of its hold in the operator's queue.
 
     `askers` suggested it. `influences` are the other peers that the proposer had lately heard from. `classes` and
-    `risk` are the authority needed, and `verified` counts independent verifications.
+    `risk` are the authority needed, and `verified` counts independent verifications. `tool` is empty for an agent
+    that may not read the proposal's text.
     """
 
     proposal: str
@@ -187,6 +188,7 @@ class Grant(Reply, frozen=True, kw_only=True):
     executor: str
     tool: str
     digest: str
+    classes: tuple[str, ...]
     approved_by: str
     approved_at: datetime
     expires_at: datetime
