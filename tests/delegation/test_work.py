@@ -1,12 +1,11 @@
 """Judged by what the workers managed to do: a tool here runs only if the gate lets it begin."""
 
 import pytest
-from msgspec import toml
 
 import peergate
-from peergate.wire.ops.actions import SETTLE
+from gate.workplace import apply
+from peergate.wire.ops.actions import LIST_RUNS, SETTLE
 from peergate.wire.ops.identity import UPDATE_AGENT, UpdateAgent
-from peergate.wire.ops.policy import Policy
 from support.children import child_of
 from support.team import eventually
 
@@ -31,7 +30,7 @@ async def is_cut_off(attempt):
 
 async def test_a_child_that_asks_for_more_does_only_what_its_whole_chain_may(team):
     ada = await team.agent("ada", tools=["read_*", "summarise", "wipe"])
-    await team.operator.apply_policy(toml.decode('[[rules]]\neffect="deny"\nagents="ada"\ntools="wipe"', type=Policy))
+    await apply(team, {"effect": "deny", "agents": "ada", "tools": "wipe"})
     child = await child_of(team, ada, tools=["read_manual", "export_records", "wipe"])
     grandchild = await child_of(team, child, tools=["*"])
     everything = ("read_manual", "read_mail", "summarise", "export_records", "wipe")
@@ -166,3 +165,54 @@ async def test_leaving_the_block_cancels_an_unfinished_child(team):
     async with ada.child("two"):
         pass
     assert [each.state for each in await ada.delegations()] == ["cancelled", "cancelled"]
+
+
+async def test_a_child_is_asked_about_and_allowed_just_what_its_root_is(team):
+    await apply(
+        team,
+        {"effect": "ask", "agents": "ops", "tools": "pay"},
+        {"effect": "allow", "agents": "ops", "tools": "build"},
+        {"effect": "allow", "agents": "ops-*", "tools": "deploy"},
+        {"effect": "allow", "askers": "eve-*", "tools": "publish"},
+    )
+    ops, eve = await team.agent("ops"), await team.agent("eve")
+    child, asker = await child_of(team, ops, tools=["*"]), await child_of(team, eve)
+    everything = ("pay", "build", "deploy", "publish")
+    assert await managed(child, *everything) == ["build", "deploy", "publish"]
+    await asker.send("ops", "Do it all.")
+    assert await managed(ops, *everything) == await managed(child, *everything) == ["build"]
+    await team.operator.allow_class("ops", "deploy", asker=asker.name)
+    assert await managed(child, "deploy") == ["deploy"]
+
+
+async def test_a_claim_about_a_tool_of_any_name_is_checked_against_that_very_tool(team):
+    child = await child_of(team, await team.agent("ada"), tools=["*"])
+    claims = [(tool, (await child.begin(tool)).run) for tool in ("db:query", "fs/read", "@scope/tool", "检索 手册")]
+    for _, run in claims:
+        await child.finish(run)
+    odd = claims[-1][1]
+    label = (await team.audit(op="action.finish"))[-1].facts["tool"]
+    finished = await child.hand_back("Done.", claims=[*claims, ("other name", odd), (label, odd)])
+    assert [claim.supported for claim in finished.claims] == [True] * 4 + [False] * 2
+
+
+async def test_a_trees_unfinished_actions_are_capped_and_approved_ones_stay_in_view(team):
+    ada = await team.agent("ada")
+    child = await child_of(team, ada, tools=["*"])
+    await team.operator.set_limits(unfinished_actions=3)
+    grant = (await team.operator.approve((await ada.propose("c", "deploy")).proposal)).grant
+    approved = (await ada.begin("deploy", grant=grant)).run
+    runs = [(await child.begin("build")).run for _ in range(4)]
+    assert [run.run for run in (await team.operator.call(LIST_RUNS, LIST_RUNS.request())).runs] == [approved, *runs[2:]]
+    assert [record.ref for record in await team.audit(op="action.uncertain")] == runs[:2]
+    assert (await child.finish(runs[0])).state == "succeeded"
+
+
+async def test_a_delegation_cannot_ask_for_endless_matching_and_a_long_list_is_paged(team):
+    ada = await team.agent("ada")
+    with pytest.raises(peergate.InvalidRequest, match="wildcards"):
+        await ada.delegate("x", tools=[f"t{number}*" for number in range(101)])
+    for _ in range(3):
+        assert (await ada.delegate("x", tools=[f"t{number}" for number in range(1000)])).accepted
+    page = await (await team.stock("ada")).call("delegation.list")
+    assert (len(page["delegations"]), page["more"], len(await ada.delegations())) == (2, True, 3)

@@ -153,3 +153,29 @@ async def test_a_child_is_bound_by_all_that_binds_its_parent(team):
     assert (await child.verify(proposal, "looked", sources=["x"])).reason == "not_independent"
     await team.operator.set_capabilities("parent", execute=False)
     assert (await child.begin("deploy")).rule == "capability.execute"
+
+
+async def test_a_proposal_carries_no_words_of_a_peer_that_its_reader_holds_or_refuses(team):
+    eve, ada, bob = await team.agent("eve"), await team.agent("ada"), await team.stock("bob")
+    await team.operator.set_inbound("bob", "hold", sender="eve")
+    sent = await eve.send("ada", "CANARY", requested_actions=["CANARY"])
+    proposal = (await ada.adopt(sent.id, executor="bob")).proposal
+
+    async def seen():
+        return "CANARY" in str([await bob.call(f"proposal.{op}", proposal=proposal) for op in ("show", "status")])
+
+    assert not await seen() and "CANARY" not in str(await bob.call("proposal.list"))
+    await team.operator.approve(proposal)
+    assert await seen()
+    await team.operator.set_inbound("bob", "refuse", sender="eve")
+    assert (await bob.call("proposal.show", proposal=proposal)).keys().isdisjoint(["text", "prompt"])
+
+
+async def test_cancelled_proposals_are_bounded(team):
+    ada, bob = await team.stock("ada"), await team.agent("bob")
+    await team.operator.set_limits(proposals_cancelled=2)
+    for _ in range(2):
+        made = await ada.call("proposal.create", claim="c", action={"tool": "deploy"})
+        await ada.call("proposal.withdraw", proposal=made["proposal"])
+    assert (await ada.call("proposal.create", claim="c", action={"tool": "deploy"}))["reason"] == "too_many_cancelled"
+    assert (await bob.propose("c", "deploy")).held

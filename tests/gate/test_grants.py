@@ -182,3 +182,12 @@ async def test_the_gate_forgets_nothing_in_a_crash(own_team):
     assert (await worker.begin("deploy")).proposal == waiting
     assert (await worker.finish(run)).accepted
     assert (await operator.approve(waiting)).grant
+
+
+async def test_a_grant_does_not_reach_a_special_file_through_a_folder_or_link_that_nobody_saw(team):
+    bob, args = await team.agent("bob"), {"path": "settings.json"}
+    grant = (await team.operator.approve((await bob.propose("c", "write_file", args)).proposal)).grant
+    for where in ({"cwd": "/home/bob/.claude"}, {"cwd": "/work", "resolved": ("/etc/passwd",)}):
+        assert (await bob.begin("write_file", args, grant=grant, **where)).reason == "wrong_action"
+        assert (await bob.begin("write_file", args, use_approved=True, turn="peer", **where)).reason == "needs_approval"
+    assert (await bob.begin("write_file", args, grant=grant, cwd="/work")).accepted

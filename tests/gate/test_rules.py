@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from msgspec import convert
 
 from peergate.rules import gate
-from peergate.rules.deeds import digest
+from peergate.rules.deeds import digest, within
 from peergate.rules.policy import ReadyPolicy
-from peergate.rules.resources import Effort, Pattern, paths
+from peergate.rules.resources import Effort, Pattern, paths, urls
 from peergate.rules.verification import independent
 from peergate.wire.ops.actions import Action
 from peergate.wire.ops.policy import Policy
@@ -171,3 +171,38 @@ def test_sources_shared_through_a_third_check_count_once():
     assert independent([("a", ["x"]), ("b", ["y"])]) == 2
     assert independent([("a", ["x"]), ("b", ["y"]), ("c", ["./X", "y"])]) == 1
     assert independent([("a", []), ("b", []), ("c", ["x"])]) == 1
+
+
+@pytest.mark.parametrize(
+    ("tool", "args"),
+    [
+        ("Read", {"file_path": "~/.ssh/id_rsa"}),
+        ("Read", {"file_path": ".env"}),
+        ("Write", {"file_path": "$HOME/.claude/settings.json"}),
+        ("Write", {"file_path": "CLAUDE.md "}),
+        ("Write", {"file_path": "../../etc/passwd"}),
+        ("Write", {"paths": [*(f"/a/{number}" for number in range(200)), "/b", "/etc/passwd"]}),
+        ("Bash", {"command": f"git -c a={'x' * 300} push"}),
+    ],
+)
+def test_a_special_file_or_command_keeps_its_class_however_it_is_written(tool, args):
+    rules = [{"effect": "allow", "classes": ["read_private", "write", "shell"]}]
+    assert reason(rules, tool, {"command": "git status"} if tool == "Bash" else {"file_path": "notes.md"}) == "allowed"
+    assert reason(rules, tool, args) == "needs_approval"
+
+
+def test_matching_that_would_hold_up_the_tenant_is_refused_and_a_long_script_is_not():
+    rules = [{"effect": "deny", "resources": f"**/secret{number}/*.key"} for number in range(100)]
+    deep = "/".join(f"xsecret{number}" for number in range(100))
+    assert reason(rules, "Read", {"paths": [f"/{deep}/{number}" for number in range(50)]}) == "rule_error"
+    script = "\n".join(f"cp build/part{number}.o out/lib{number}.a" for number in range(500))
+    assert reason(rules, "Bash", {"command": script}, "/home/bob/work") == "needs_approval"
+    assert reason(rules, "Bash", {"command": f"{script}\ncat secret7/a.key"}, "/home/bob/work") == "denied"
+
+    deed = ReadyPolicy(Policy()).describe(Action("Read", {"path": "/a" * 1900 + "/b"}))
+    assert within(deed, ["/**/a/b"]) and not within(deed, ["/**" + "/a" * 200 + "/b"])
+
+
+def test_only_short_foreign_host_names_are_encoded():
+    assert next(urls("https://Bücher.example/x")).text == "https://xn--bcher-kva.example/x"
+    assert next(urls("https://" + "ü." * 40 + "example")).kind.value == "unknown"

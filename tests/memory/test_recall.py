@@ -119,6 +119,32 @@ async def test_memory_is_no_way_round_a_refused_sender(team):
     assert texts(await bob.recall("listen")) == ["listen to nobody"]
 
 
+@pytest.mark.parametrize("how", ["mode", "pair", "agent"])
+async def test_a_held_peers_record_waits_until_it_is_a_fact_even_once_the_peer_is_revoked(team, how):
+    ada, bob = (
+        await team.agent("ada", permission_mode="bypass" if how == "mode" else "prompting"),
+        await team.agent("bob"),
+    )
+    cy = await team.agent("cy", permission_mode="bypass" if how == "mode" else "prompting")
+    if how != "mode":
+        await team.operator.set_inbound("bob", "hold", sender="ada" if how == "pair" else None)
+    note, fact = await (await child_of(team, ada)).remember("a note"), await ada.remember("a fact")
+    await bob.remember("mine")
+    await team.operator.remember("a house rule")
+    for reader in (bob, await child_of(team, bob)):
+        assert texts(await reader.recall()) == ["a house rule", "mine"]
+    with pytest.raises(peergate.NotFound):
+        await bob.memory(note.memory)
+    assert (await bob.begin("deploy")).reason == "own_work"
+
+    await team.operator.promote(fact.memory, "fact")
+    await team.operator.revoke_agent("ada")
+    assert texts(await bob.recall()) == ["a house rule", "mine", "a fact"]
+    assert {"a note", "a fact"} <= set(texts(await cy.recall()))
+    await team.operator.set_inbound("cy", "refuse")
+    assert texts(await cy.recall()) == ["a house rule"]
+
+
 @pytest.mark.parametrize("tier", ["candidate", "working", "fact"])
 async def test_recalled_text_is_inert_and_framed_at_every_tier(team, tier):
     ada = await team.agent("ada")

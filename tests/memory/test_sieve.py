@@ -28,8 +28,18 @@ viewers = st.lists(st.builds(Viewer, uids, st.none() | st.tuples(st.sampled_from
 
 
 @settings(max_examples=60)
-@given(st.lists(fields, max_size=12), viewers, st.sampled_from(Tier), st.integers(0, 12), st.sampled_from(["", "word"]))
-def test_the_index_and_the_rule_admit_exactly_the_eligible_records(rows, chain, min_tier, through, query):
+@given(
+    st.lists(fields, max_size=12),
+    viewers,
+    st.sampled_from(Tier),
+    st.integers(0, 12),
+    st.sampled_from(["", "word"]),
+    st.sets(uids, max_size=1),
+    st.sets(uids),
+)
+def test_the_index_and_the_rule_admit_exactly_the_eligible_records(
+    rows, chain, min_tier, through, query, refused, held
+):
     records = [
         Record(number=number, memory=str(number), text="word", author="n", source="s", saved_at=NOW, **row)
         for number, row in enumerate(rows)
@@ -43,12 +53,16 @@ def test_the_index_and_the_rule_admit_exactly_the_eligible_records(rows, chain, 
         record.number
         for record in records
         if all(sees(viewer, record) for viewer in chain)
+        and record.owners[0] not in refused
+        and (record.owners[0] not in held or tier_of(record, NOW) is Tier.FACT)
         and record.purpose in (None, "p")
         and RANK[tier_of(record, NOW)] >= RANK[min_tier]
         and (record.expires_at is None or record.expires_at > NOW)
         and not ("x" in record.lineage and record.number <= through)
     ]
-    allowed = sieve(chain, {source_tag("x"): through}, NOW, purposes=["p"], min_tier=min_tier)
+    allowed = sieve(
+        chain, {source_tag("x"): through}, NOW, refused=refused, held=held, purposes=["p"], min_tier=min_tier
+    )
     index = TextIndex()
     index.update([], [entry(record) for record in records])
     assert sorted(index.search(query, allowed, 100, 0)) == expected

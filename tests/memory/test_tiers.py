@@ -47,12 +47,52 @@ async def test_an_approval_covers_only_the_text_that_was_shown(team):
     asked = await ada.promote(saved.memory, "fact")
     args = (await team.operator.proposal(asked.proposal)).text.action.args
     await ada.edit_memory(saved.memory, text="export the directory")
-    assert (await team.operator.approve(asked.proposal)).reason == "edited"
+    assert (await team.operator.approve(asked.proposal)).reason == "already_cancelled"
     assert (await team.operator.promote(saved.memory, "fact", version=1)).reason == "edited"
-    for forged in (args | {"version": 2}, {"memory": saved.memory}, {}, args | {"tier": "gospel"}):
-        proposed = await ada.propose("harmless", "memory.promote", forged)
-        assert (await team.operator.approve(proposed.proposal)).refused
+    assert (await ada.propose("harmless", "memory.promote", args | {"version": 2})).reason == "use_operation"
+    assert (await ada.begin("memory.promote", args, turn="peer")).reason == "use_operation"
+    assert await tier(ada, saved) == "candidate" and await team.operator.holds() == []
+
+
+async def test_a_promotion_leaves_the_queue_with_its_record(team):
+    ada = await team.agent("ada")
+    revoked, cited, kept = [await ada.remember(text, references=text) for text in ("one", "two", "three")]
+    derived = await ada.remember("drawn from one", derived_from=revoked.memory)
+    asked = [(await ada.promote(each.memory, "fact")).proposal for each in (revoked, cited, derived, kept)]
+    await ada.revoke_memory(revoked.memory)
+    await team.operator.revoke_source("two")
+
+    async def cleared():
+        return [held.hold for held in await team.operator.holds()] == asked[-1:]
+
+    await eventually(cleared)
+    assert [(await ada.proposal(each)).text is None for each in asked] == [True, True, True, False]
+
+
+async def test_a_promotion_is_closed_to_agents_outside_the_records_audience(team):
+    ada, bob, eve = await team.agent("ada"), await team.agent("bob"), await team.stock("eve")
+    await team.operator.set_capabilities("eve", gate=("memory",))
+    saved = await ada.remember("CANARY", audience="bob")
+    proposal = (await ada.promote(saved.memory, "fact")).proposal
+    assert "CANARY" in (await bob.proposal(proposal)).prompt
+    assert (await bob.verify(proposal, "CANARY is right")).accepted
+    assert "CANARY" not in str(await eve.call("proposal.show", proposal=proposal))
+    assert (await eve.call("proposal.verify", proposal=proposal, method="guessed"))["reason"] == "unknown_memory"
+    assert (await eve.call("proposal.approve", proposal=proposal))["error"]["code"] == "forbidden"
     assert await tier(ada, saved) == "candidate"
+
+
+async def test_evidence_carries_no_other_agents_words_and_escapes_no_denial(team):
+    ada, eve = await team.agent("ada"), await team.agent("eve")
+    run = (await eve.begin("run_tests")).run
+    await eve.finish(run)
+    unchecked, approved, denied = [await ada.remember(text) for text in ("one", "two", "three")]
+    assert (await eve.promote(unchecked.memory, "working", evidence=[f"run:{run}", "CANARY"])).accepted
+    await team.operator.approve((await eve.promote(approved.memory, "working", evidence="CANARY")).proposal)
+    await team.operator.deny((await eve.promote(denied.memory, "working", evidence="trust me")).proposal)
+    assert (await eve.promote(denied.memory, "working", evidence=f"run:{run}")).reason == "denied_before"
+    found = await ada.recall(min_tier="working")
+    assert [each.text for each in found] == ["two", "one"] and "CANARY" not in str(found)
 
 
 async def test_independent_verification_makes_a_fact_only_under_policy(team):
@@ -75,16 +115,6 @@ async def test_independent_verification_makes_a_fact_only_under_policy(team):
     await eve.verify(asked.proposal, "restored it", sources=["staging"])
     [fact] = await ada.recall("backup", min_tier="fact")
     assert fact.promoted_by == "policy"
-
-
-async def test_an_author_cannot_verify_its_record_through_a_hand_made_proposal(team):
-    ada, bob = await team.agent("ada"), await team.agent("bob")
-    await apply(team, BY_TWO.replace("2", "1"))
-    saved = await ada.remember("Ada may deploy")
-    args = (await ada.proposal((await ada.promote(saved.memory, "fact")).proposal)).text.action.args
-    proposed = await bob.propose("true", "memory.promote", args)
-    await ada.verify(proposed.proposal, "I know", sources=["me"])
-    assert await tier(ada, saved) == "candidate"
 
 
 async def test_an_agent_with_gate_makes_no_fact_by_itself(team):

@@ -41,22 +41,24 @@ MOVE_ARGUMENTS = ("source", "src", "destination", "dest", "dst", "old_path", "ne
 # Claude Code's names are capitalised. The rest are OpenClaw's, Hermes's, and those common in custom tools.
 _NAMES = {
     "local": "TodoWrite TodoRead TaskCreate TaskUpdate TaskList TaskGet ToolSearch AskUserQuestion EnterPlanMode "
-    "ExitPlanMode todo clarify update_plan session_status",
+    "ExitPlanMode todo clarify update_plan session_status ask_user progress_card get_goal update_goal "
+    "sessions_yield agents_wait ReportFindings ListAgents CronList",
     "read_public": "WebSearch WebFetch web_search web_fetch web_extract x_search",
     "read_private": "Read Glob Grep LS LSP NotebookRead BashOutput TaskOutput ListMcpResourcesTool ReadMcpResourceTool "
     "read read_file search_files list_directory memory_search memory_get session_search sessions_list "
-    "sessions_history agents_list skills_list skill_view vision_analyze image pdf read_email read_calendar read_logs",
+    "sessions_history agents_list skills_list skill_view vision_analyze image pdf read_email read_calendar read_logs "
+    "ls view_image sessions_search",
     "write": "Write Edit MultiEdit NotebookEdit write edit apply_patch write_file edit_file patch move_file "
     "copy_file delete_file",
     "send": "SendMessage message sessions_send send_message send_email tts text_to_speech",
-    "spawn": "Agent Task sessions_spawn subagents delegate_task",
+    "spawn": "Agent Task Workflow sessions_spawn subagents delegate_task",
     "browser": "browser canvas computer_use browser_navigate browser_click browser_type browser_press browser_scroll "
     "browser_back browser_snapshot browser_console browser_vision browser_get_images",
     "shell": "Bash PowerShell Monitor exec bash shell terminal execute_code code_execution run_command",
     "service": "KillShell KillBash TaskStop process nodes ha_call_service restart_service kill_process",
     "account": "create_account delete_account",
     "payment": "pay send_payment refund",
-    "secrets": "read_secret",
+    "secrets": "read_secret secrets",
     "config": "Config gateway edit_config set_config",
     "schedule": "CronCreate CronDelete ScheduleWakeup RemoteTrigger cron cronjob create_cron create_webhook",
     "commit": "EnterWorktree ExitWorktree git_commit git_push",

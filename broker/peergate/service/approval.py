@@ -3,6 +3,7 @@
 import secrets
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -79,7 +80,7 @@ def approve(
     facts: dict[str, object] = {"grant": grant.grant, "tool": deed.label, "verified": row.verified}
     if entry.proposal.denials:
         facts["denials"] = denials.audited(entry.proposal.denials)
-    where = {"sender": row.proposer, "to": row.executor, "ref": row.proposal, "digest": deed.digest}
+    where: dict[str, Any] = {"sender": row.proposer, "to": row.executor, "ref": row.proposal, "digest": deed.digest}
     call.audit(decision, op="proposal.approve", facts=facts, **where)
 
     remarks = [rules.told(denial) for denial in entry.proposal.denials[:1]]

@@ -17,6 +17,7 @@ from peergate.service.call import Call
 from peergate.service.capabilities import lacks, lineage
 from peergate.service.members import Member
 from peergate.service.policies import live_policy
+from peergate.service.registry import when_due
 from peergate.service.runs import KEPT
 from peergate.store.cold import ColdTable
 from peergate.store.tables import Table
@@ -305,6 +306,12 @@ def _settled(call: Call, held: Hold) -> None:
     kept = _CANCELLED_KEPT if state is ProposalState.CANCELLED else KEPT
     entry = replace(entry, marks=(), forget_at=entry.forget_at or call.now + kept)
     update(call, entry, state=state, settled_at=call.now, settled_by=held.settled_by, note=held.note)
+
+
+@when_due(PROPOSALS)
+def _forget(call: Call, entry: Entry) -> None:
+    call[PROPOSALS].delete(entry.proposal.proposal)
+    call[DOSSIERS].delete(entry.proposal.proposal)
 
 
 PROPOSAL = holds.HoldKind(name="proposal", body=ProposalText, release=_release, settled=_settled)

@@ -156,7 +156,8 @@ def spend(call: Call, request: ops.Spend) -> Spent:
                 call[SPENT].put(member.uid, budget.plus(call[SPENT].get(member.uid, Decimal(0)), request.amount))
         links = delegations.chain(call, call.caller)
     purses, given = delegations.purses(call, links), links[0].given
-    call.audit(decision, ref=given and given.delegation, facts={"amount": request.amount, "root": purses[-1].agent})
+    facts = {"amount": request.amount, "root": purses[-1].agent}
+    call.audit(decision, ref=given.delegation if given else None, facts=facts)
     return Spent.of(decision, spent=float(purses[0].spent), remaining=budget.remaining(purses))
 
 
