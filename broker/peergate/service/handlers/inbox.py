@@ -2,7 +2,8 @@
 
 import heapq
 from bisect import bisect_right
-from itertools import accumulate
+from collections.abc import Collection
+from itertools import accumulate, islice
 from typing import Any
 
 from msgspec import Raw, json
@@ -37,7 +38,7 @@ def read(call: Call, request: ReadInbox) -> InboxPage | Later[InboxPage]:
     latest, limit = box.seq, min(request.limit, _PAGE)
     if request.after >= latest or not (box.messages or box.notices):
         return InboxPage(messages=[], notices=[], through=latest, more=False)
-    messages = heapq.nsmallest(limit + 1, (seq for seq in box.messages if seq > request.after))
+    messages = _first(limit + 1, box.messages, after=request.after)
     notices = sorted(seq for seq in box.notices if seq > request.after)
 
     async def page() -> InboxPage:
@@ -56,6 +57,13 @@ def read(call: Call, request: ReadInbox) -> InboxPage | Later[InboxPage]:
         return InboxPage(messages=_raw(bodies), notices=_raw(news[:fitting]), through=through, more=through < latest)
 
     return page
+
+
+def _first(count: int, unread: Collection[int], *, after: int) -> list[int]:
+    """A backlog's numbers lie close together, so a page of it is found without a walk over the rest."""
+    near = range(after + 1, after + 1 + min(len(unread), 4 * count))
+    found = list(islice((seq for seq in near if seq in unread), count))
+    return found if len(found) == count else heapq.nsmallest(count, (seq for seq in unread if seq > after))
 
 
 def _raw(bodies: list[bytes | None]) -> list[Any]:
