@@ -112,13 +112,12 @@ async def measure(broker, records, rounds):
         print(f"saved {records:,} records at {records / (time.perf_counter() - started):,.0f} a second")
 
         await asyncio.to_thread(broker.restart)
-        await asyncio.gather(send(ada), bob.peers(), child.bundle())
-        before = resident_mb(broker.process.pid)
-        stalls = {"idle": await sends_during(ada, asyncio.sleep(1))}
         started = time.perf_counter()
-        stalls["while the index is rebuilt"] = await sends_during(ada, succeeding(bob.recall(VOCABULARY[0])))
-        print(f"the first search after a restart took {time.perf_counter() - started:.1f} s")
-        print(f"the broker's resident memory: {before:.0f} MB before it, {resident_mb(broker.process.pid):.0f} after")
+        await asyncio.gather(send(ada), bob.peers(), child.bundle())
+        stalls = {"while the index is rebuilt": await sends_during(ada, succeeding(bob.recall(VOCABULARY[0])))}
+        print(f"the first search was answered {time.perf_counter() - started:.1f} s after the broker was ready")
+        print(f"the broker's resident memory with the index: {resident_mb(broker.process.pid):.0f} MB")
+        stalls["idle"] = await sends_during(ada, asyncio.sleep(1))
         searching = asyncio.gather(*(search_for(bob, 2) for _ in range(8)))
         stalls["while 8 callers search"] = await sends_during(ada, searching)
 

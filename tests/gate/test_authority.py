@@ -138,6 +138,8 @@ async def test_a_users_no_at_the_prompt_is_a_denial(team):
     await ada.finish((await ada.begin("deploy", turn="peer", can_prompt=True)).run, "declined")
     await ada.send("bob", "You do it.")
     assert (await bob.begin("deploy")).denials[0].by == "the user of ada"
+    many = {"paths": [f"/work/{number}" for number in range(100)]}
+    assert (await ada.begin("write_file", many, turn="peer", can_prompt=True)).reason == "needs_approval"
 
 
 async def test_a_child_is_bound_by_all_that_binds_its_parent(team):

@@ -94,17 +94,21 @@ def routes(call: Call, start: Sequence[str], askers: Iterable[str] = ()) -> Rout
     waiting: list[tuple[float, int, tuple[str, ...]]] = [(-math.inf, 1, (name,)) for name in start]
     waiting += [(-math.inf, 2, (name, start[0])) for asker in askers for name in names_above(call, asker)]
     heapq.heapify(waiting)
+    queued: dict[str, float] = {}
     while waiting:
         by, hops, route = heapq.heappop(waiting)
         if route[0] in found:
             continue
         found[route[0]] = route
         for key, link in links.where("reader", route[0]).items():
-            if link.since.timestamp() <= -by:
+            for author in link.authors:
+                # In a team where all talk to all, nearly every link ends here.
+                if author in found or queued.get(author, math.inf) <= by or link.since.timestamp() > -by:
+                    continue
                 last = max(by, -latest[key].timestamp()) if key in latest else by
-                for author in link.authors:
-                    if author not in found:
-                        heapq.heappush(waiting, (last, hops + 1, (author, *route)))
+                if last < queued.get(author, math.inf):
+                    queued[author] = last
+                    heapq.heappush(waiting, (last, hops + 1, (author, *route)))
     return found
 
 
