@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import time
 
 import anyio
 import pytest
@@ -69,6 +70,13 @@ async def test_each_peer_gets_its_own_session_once_the_users_turn_is_over(team, 
     assert verdicts == {"child": "deny", "cron": "go", "user": "go"}
     line.ask("idle", session="peer:bob", ok=False)
     assert [agent.unread for agent in await team.operator.agents() if agent.name == "ada"] == [2]
+
+
+async def test_a_gateway_that_died_in_a_users_turn_gets_its_mail_on_restart(team, join):
+    line = (await join(team, "hermes")).line()
+    line.ask("prompt", session="user", source="user", text="hi")
+    await (await team.agent("bob")).send("ada", "hello")
+    assert line.ask("wait", since=time.time(), wait_s=15)["session"] == "peer:bob"
 
 
 async def test_an_outage_closes_protected_places_only_or_all_if_none_is_known(own_team, join):

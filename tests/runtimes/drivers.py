@@ -239,7 +239,7 @@ class OpenClaw(Gateway):
                     "heartbeat": {"every": "0m"},
                 }
             },
-            "tools": {"profile": "coding", "alsoAllow": ["message"], "toolSearch": False},
+            "tools": {"profile": "coding", "alsoAllow": ["message"]},
             "plugins": {"allow": ["telegram"], "slots": {"memory": "none"}},
             "channels": {
                 "telegram": {
@@ -266,6 +266,10 @@ class OpenClaw(Gateway):
 
     def plugin_off(self):
         return _edited(self.config, lambda settings: settings["plugins"]["entries"]["peergate"].update(enabled=False))
+
+    def hidden(self, tool, args):
+        """A call of a tool that OpenClaw keeps behind its tool search."""
+        return "tool_call", {"id": tool, "args": args}
 
     def write(self, path, text):
         return "write", {"path": str(path), "content": text}

@@ -25,7 +25,7 @@ def test_openclaws_message_tool(gated, chats):
         {"action": "poll", "pollQuestion": "poll?", "pollOption": ["a", "b"]},
     )
     for chat in chats:
-        steps = [("message", {"channel": "telegram", "target": str(chat)} | action) for action in actions]
+        steps = [claw.hidden("message", {"channel": "telegram", "target": str(chat)} | action) for action in actions]
         claw.prompt(claw.model.when(f"side{chat}", *steps, answer := f"tried{chat}"))
         until(lambda answer=answer: claw.posted(answer))
     assert [post["text"] for post in gated.chat.posted(free)] == ["sent", "poll?"]

@@ -52,6 +52,19 @@ def test_the_users_own_work_is_not_gated_but_cannot_reach_peergates_home(gated, 
     assert runtime.model.saw("belongs to peergate")
 
 
+def test_a_tool_behind_openclaws_search_is_gated_under_its_own_name(gated):
+    claw = gated.openclaw
+    steps = claw.hidden("peergate_roster", {}), claw.hidden("sessions_history", {"sessionKey": "agent:main:main"})
+    gated.eve.send("openclaw", claw.model.when("look-around", *steps))
+
+    def held():
+        return [p.tool for p in gated.operator.call(LIST_PROPOSALS, ListProposals()).proposals if p.tool != "write"]
+
+    until(lambda: "sessions_history" in held())
+    assert "tool_call" not in held()
+    assert until(lambda: claw.model.saw("claude-code"))
+
+
 def test_one_reply_leaves_when_two_race_for_a_thread(gated):
     ask_both(gated, control := new_group(), "who-is-there")
     until(lambda: len(gated.chat.posted(control, "reply-of")) == 2)

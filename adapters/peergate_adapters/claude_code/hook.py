@@ -91,7 +91,7 @@ def _wait_for_mail(line: Line, session: str, pid: int | None) -> int:
             os.kill(pid, 0)
         except OSError:
             break
-        reply = line.ask("wait", session=session, since=since)
+        reply = line.ask("wait", session=session, pid=pid, since=since)
         if "wake" in reply:
             return _block(reply["wake"])
         if reply.get("quit"):

@@ -80,7 +80,8 @@ class Gate(AgentMiddleware[Any, Any]):
             if "wake" in reply:
                 return {"messages": [HumanMessage(WAKE, name=_OURS)]}
             if reply.get("quit"):
-                break
+                since = time.time()
+                time.sleep(min(left, 1))
             if reply.get("failed"):
                 time.sleep(min(left, 1))
         return None

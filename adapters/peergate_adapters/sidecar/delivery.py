@@ -1,5 +1,6 @@
 """When mail may enter a session, and when it counts as handed over."""
 
+import os
 import time
 from dataclasses import dataclass, field
 
@@ -36,6 +37,7 @@ class Delivery:
         self._mailroom, self._turns = mailroom, turns
         self.sessions: dict[str, Session] = {}
         self._expecting: dict[str, str] = {}
+        self._gateway_since = 0.0
 
     def session(self, name: str) -> Session:
         """The named session, which is now the most recently active."""
@@ -51,8 +53,27 @@ class Delivery:
             self._mailroom.give_back(session.offered)
 
     def busy(self) -> list[Session]:
-        """A runtime does not always say that a turn was interrupted, so one that has long been silent is left out."""
-        return [s for s in self.sessions.values() if s.busy and time.monotonic() - s.active < _STALE_S]
+        return [session for session in self.sessions.values() if session.busy]
+
+    def sweep(self) -> None:
+        """Close the sessions whose process has gone. Where none is known, a turn that is long silent has crashed."""
+        for name, session in list(self.sessions.items()):
+            silent = session.busy and time.monotonic() - session.active > _STALE_S
+            if not _is_running(session.pid) if session.pid else silent:
+                self.close(name)
+
+    def admit(self, wait: Wait) -> None:
+        """A waiter replaces its session's older ones. A gateway's ends the turns that its last process left open."""
+        if wait.session:
+            session = self.sessions.get(wait.session) or self.session(wait.session)
+            session.pid = wait.pid
+            if wait.since > session.newest_waiter:
+                session.newest_waiter = wait.since
+                self._mailroom.tell()
+        elif wait.since > self._gateway_since:
+            self._gateway_since, started = wait.since, time.monotonic() - (time.time() - wait.since)
+            for name in [name for name, session in self.sessions.items() if session.active < started]:
+                self.close(name)
 
     def expect(self, subject: str, session: str) -> None:
         """Notices about a proposal or an agent are for this session."""
@@ -72,7 +93,7 @@ class Delivery:
             name = wait.session or self._lane(item)
             if not (name and self._wakes(item) and now >= item.quiet_until and self._is_for(item, name)):
                 continue
-            if (session := self.sessions.get(name)) and (session.busy if wait.session else session in busy):
+            if (session := self.sessions.get(name)) and session.busy:
                 continue
             # A gateway that always has some user's turn in progress must still get its mail in the end.
             if not wait.session and any(s.users_turn for s in busy) and now - item.seen_at < _STALE_S:
@@ -137,3 +158,11 @@ class Delivery:
     def _lane(self, item: Item) -> str | None:
         name = LANE + item.sender if item.sender else self._expecting.get(item.about or "", "")
         return name if name.startswith(LANE) else None
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import re
 import time
 from collections import deque
@@ -35,6 +34,8 @@ from peergate_adapters.toolbox import Toolbox, described
 _OWN_TOOL = re.compile(r"(?:mcp__peergate__|peergate_)(\w+)")
 _FRAMED = re.compile(r"(?m)^Peer message from \S+ .*\(not your user\)")
 _SCHEDULERS = frozenset({"ScheduleWakeup", "CronCreate"})
+# These only find tools, or call one that then passes the hook under its own name.
+_CATALOGS = {"openclaw": ("tool_search", "tool_describe", "tool_call"), "hermes": ("tool_search", "tool_describe")}
 _QUESTIONS = frozenset({"clarify", "ask_user"})
 # After these tools a notice follows, about the subject that this field of the reply names.
 _FOLLOWED = {"propose": "proposal", "tell_when_idle": "name"}
@@ -80,9 +81,7 @@ class Desk:
 
     async def tick(self) -> None:
         """Stop vouching for a runtime that has gone, and keep the claims of one that is working."""
-        for name, session in list(self._delivery.sessions.items()):
-            if session.pid and not _is_running(session.pid):
-                self._delivery.close(name)
+        self._delivery.sweep()
         if self._waiters or any(session.pid for session in self._delivery.sessions.values()):
             self.heard_at = time.monotonic()
         busy = self._delivery.busy()
@@ -140,6 +139,8 @@ class Desk:
         if (own := _OWN_TOOL.fullmatch(request.tool)) and own[1] in described():
             self._announced.append((own[1], request.args, request.parent or request.session))
             return go()
+        if request.tool in _CATALOGS.get(self.seat.runtime, ()):
+            return go()
         if request.tool in _QUESTIONS and request.session.startswith(LANE):
             return deny("no user reads this session. To ask the peer, use the peergate ask tool.")
         if why := self._guard.objection(request.tool, request.args, request.cwd, peer=turn.peer):
@@ -178,10 +179,7 @@ class Desk:
         return go()
 
     async def _wait(self, request: p.Wait) -> Reply:
-        session = self._delivery.session(request.session) if request.session else None
-        if session and request.since > session.newest_waiter:
-            session.newest_waiter = request.since
-            self.mailroom.tell()
+        self._delivery.admit(request)
         self._waiters += 1
         self._show_presence()
         try:
@@ -261,11 +259,3 @@ class Desk:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-
-
-def _is_running(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except OSError:
-        return False
-    return True

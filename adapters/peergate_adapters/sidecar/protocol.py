@@ -89,6 +89,7 @@ class Wait(Asking, frozen=True, kw_only=True):
     """
 
     session: str | None = None
+    pid: int | None = None
     since: float = 0
     mail: bool = True
     wait_s: float = 20

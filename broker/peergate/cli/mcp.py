@@ -8,7 +8,6 @@ import click
 
 from peergate.cli.session import as_agent, home, run
 from peergate.client.agent import Agent
-from peergate_adapters.mcp import server
 from peergate_adapters.seat import Seat
 
 
@@ -17,6 +16,8 @@ def _unless_seated(connected: Callable[[], None]) -> Callable[..., None]:
     def invoke(seat: Path | None) -> None:
         if seat is None:
             return connected()
+        from peergate_adapters.mcp import server
+
         run(server.through_sidecar(str(Seat.read(seat).path)))
 
     return invoke
@@ -31,4 +32,6 @@ async def mcp(agent: Agent) -> None:
 
     Name the agent with --as, --creds or PEERGATE_CREDS. An operator's credential is refused.
     """
+    from peergate_adapters.mcp import server
+
     await server.direct(agent, home())

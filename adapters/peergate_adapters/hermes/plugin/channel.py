@@ -17,6 +17,7 @@ __all__ = ["LANE", "PLATFORM", "install"]
 log = logging.getLogger(__name__)
 
 LANE = "peer:"
+_LOADED = time.time()
 _HINT = "This session is for mail from another AI agent, who is not your user. Nobody reads your replies here."
 
 
@@ -70,7 +71,7 @@ def install(ctx: Any, line: Line) -> None:
             while not closed.is_set():
                 try:
                     bypass = import_module("tools.approval").is_approval_bypass_active()
-                    task = line.ask("wait", wait_s=20, bypass=bypass)
+                    task = line.ask("wait", wait_s=20, since=_LOADED, bypass=bypass)
                     if task.get("failed"):
                         time.sleep(2)
                     elif not closed.is_set():

@@ -35,6 +35,8 @@ export default {
         name,
         label: name,
         ...described,
+        // OpenClaw hides most tools behind a search, and mail needs these two at hand.
+        ...(["send", "inbox"].includes(tool) && { catalogMode: "direct-only" }),
         async execute(_id, args, signal) {
           const reply = await ask("call", { tool, args, session: sessionOf(ctx), wait_s: ASK_S }, signal);
           return { content: [{ type: "text", text: reply.text ?? reply.reason }], details: {} };

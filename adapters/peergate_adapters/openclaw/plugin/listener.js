@@ -53,7 +53,7 @@ export async function listen(api, ask, handlers, signal) {
     try {
       const cfg = api.runtime.config?.current?.() ?? api.config;
       for (const channel of await liveChannels()) gateActions(channel, ask);
-      const task = await ask("wait", { wait_s: 20, bypass: skipsPrompts(cfg) }, signal);
+      const task = await ask("wait", { wait_s: 20, since: performance.timeOrigin / 1000, bypass: skipsPrompts(cfg) }, signal);
       if (task.failed) {
         await sleep(2000);
       } else if (task.probe) {
