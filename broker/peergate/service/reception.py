@@ -46,7 +46,7 @@ class Reception:
 
     def receive(self, name: bytes, op: bytes, reply: bytes, headers: bytes, payload: bytes) -> None:
         self._bytes_in += len(payload) + _FRAME_BYTES
-        if self.intake.flooders and self.intake.sheds(name):
+        if self.intake.flooders and not op.startswith(_ACK_PREFIX.encode()) and self.intake.sheds(name):
             return
         caller, operation = name.decode(errors="replace"), op.decode(errors="replace")
         member = self._members.get(caller)
