@@ -184,3 +184,20 @@ async def test_an_ownerless_topic_goes_to_its_claimant_and_checks_a_fence(team):
     assert (await bob.send("#news"))["reason"] == "scope_taken"
     assert (await ada.send("#news"))["outcome"] == (await ada.send("#news", fence=fence))["outcome"] == "accepted"
     assert (await ada.send("#news", fence=fence - 1))["reason"] == "stale_fence"
+
+
+@pytest.mark.parametrize("mode", [None, "observe", "disabled"])
+async def test_no_agent_silences_every_topic_without_an_enforced_policy(team, mode):
+    ada, bob = await team.agent("ada"), await team.agent("bob")
+
+    async def is_open():
+        for spelling in ("topic:*", "#*", "Topic:"):
+            assert (await ada.claim(spelling)).reason == "policy_required"
+        return (await bob.send("#news", "hi")).accepted
+
+    assert await is_open()
+    await team.operator.protect("topic:*")
+    assert (await ada.claim("topic:*")).accepted
+    assert (await bob.send("#news", "hi")).reason == "scope_taken"
+    await (team.operator.protect("topic:*", mode=mode) if mode else team.operator.unprotect("topic:*"))
+    assert await is_open()

@@ -7,8 +7,12 @@ from peergate.wire.decision import Decision, accept, hold, refuse
 from peergate.wire.ops.reservations import ReservationState
 from peergate.wire.ops.scope_policies import NonOwner, ScopeMode, ScopePolicy
 from peergate.wire.ops.scopes import Lease
+from peergate.wire.scope_names import TOPIC
 
 STALE = refuse("stale_fence", "scope.lease", "That lease has ended, or was never yours.")
+POLICY_REQUIRED = refuse(
+    "policy_required", "scope.policy", "A lease on every topic needs an operator's enforced policy. Claim one topic."
+)
 _ALLOWED = accept("allowed", "scope.lease", "You may write here.")
 _UNATTESTED = refuse(
     "unattested", "scope.attestation", "This scope needs a fresh attestation that your runtime's send hook is live."
@@ -51,6 +55,11 @@ def enforced(policy: ScopePolicy | None) -> bool:
 
 def observed(policy: ScopePolicy | None) -> bool:
     return policy is not None and policy.mode is ScopeMode.OBSERVE
+
+
+def lacks_policy(scope: str, policy: ScopePolicy | None) -> bool:
+    """A lease on `topic:*` silences everyone else in every topic, so only an operator can make one possible."""
+    return scope == f"{TOPIC}*" and not enforced(policy)
 
 
 def may_hold(policy: ScopePolicy, agent: str, ancestors: Sequence[str], *, handed: bool) -> bool:

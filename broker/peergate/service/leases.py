@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from peergate.bus import frames
 from peergate.rules.limits import passed
-from peergate.rules.scopes import enforced, may_hold
+from peergate.rules.scopes import enforced, lacks_policy, may_hold
 from peergate.service.call import Call
 from peergate.service.freezes import ancestry
 from peergate.service.members import Member
@@ -194,6 +194,8 @@ def reconcile(call: Call, scope: str) -> None:
         policy, holder = governing(call, lease.scope), lease.holder
         if policy and enforced(policy) and not may_hold(policy, holder, _ancestors(call, holder), handed=True):
             take_away(call, lease, "owner_changed", "The scope has another owner.")
+        elif lacks_policy(lease.scope, policy):
+            take_away(call, lease, "expired", "The scope no longer has an enforced policy.")
         elif lease.implicit and not (policy and enforced(policy) and policy.owner is None):
             take_away(call, lease, "expired", "The scope no longer goes to its first claimant.")
         elif any(other.scope in around for other in covering(call, lease.scope)):

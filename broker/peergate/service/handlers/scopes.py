@@ -39,6 +39,8 @@ def claim(call: Call, request: ops.Claim) -> LeaseDecision:
             break
         if lease.scope in lineage(scope):
             own.append(lease)
+    if not own and rules.lacks_policy(scope, policy):
+        return _answer(call, rules.POLICY_REQUIRED, scope, policy)
     would_block = None
     if policy and not _may_hold(call, policy, caller, handed=bool(own)):
         if rules.enforced(policy):
