@@ -18,6 +18,7 @@ from peergate.store.mailboxes import MAILBOXES
 from peergate.store.state import State
 from peergate.wire import subjects
 from peergate.wire.catalog import CATALOG
+from peergate.wire.decision import refuse
 from peergate.wire.operation import Operation
 from peergate.wire.ops.limits import Limits
 from peergate.wire.ops.messages import ACK
@@ -116,4 +117,9 @@ def _record_overflow(line: Line, call: Call) -> None:
     call.audit(decision, sender=line.name, facts={"count": line.turned_away})
     if line.unheard and (member := call[MEMBERS].get(line.name)):
         notify(call, member, "request", decision.detail, state=decision.outcome, reason=decision.reason)
+    if seconds := call.broker.revocations.turned_away(call.tenant, line.name, line.turned_away):
+        muted = refuse("flooding", "limits.in_flight", f"NATS drops all of {line.name}'s calls for {seconds} s.")
+        call.audit(muted, op="request.mute", sender=line.name, facts={"seconds": seconds})
+        if member := call[MEMBERS].get(line.name):
+            notify(call, member, "request", muted.detail, state=muted.outcome, reason=muted.reason)
     line.turned_away = line.unheard = 0

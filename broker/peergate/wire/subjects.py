@@ -12,6 +12,11 @@ def call(tenant: str, name: str, operation: str) -> str:
     return f"peergate.call.{tenant}.{name}.{operation}"
 
 
+def muted(tenant: str, name: str, operation: str) -> str:
+    """Where NATS sends a muted caller's calls. Nobody may subscribe to it."""
+    return f"peergate.muted.{tenant}.{name}.{operation}"
+
+
 def tenant_calls(tenant: str) -> str:
     return f"peergate.call.{tenant}.>"
 
