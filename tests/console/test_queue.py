@@ -179,3 +179,20 @@ async def test_an_open_page_is_emptied_when_its_operator_is_revoked(page, team, 
     await team.operator.call(identity.REVOKE_OPERATOR, identity.Named(name="mia"))
     await expect(page.get_by_text("Your session has ended.")).to_be_visible()
     assert "for operators only" not in await page.content()
+
+
+async def test_going_back_dismisses_a_dialog_and_enter_confirms_one(console, team, ada):
+    await console.get_by_role("link", name="Agents").click()
+    await ada.send("bob", "May I?")
+    await console.get_by_role("link", name="Queue").click()
+    await press(pane(console), "Allow pair")
+    await expect(console.get_by_role("dialog")).to_be_visible()
+    await console.go_back()
+    await expect(console.get_by_role("dialog")).to_have_count(0)
+    assert len(await team.operator.holds()) == 1
+
+    await console.go_forward()
+    await press(pane(console), "Allow pair")
+    await expect(console.get_by_role("dialog").get_by_role("combobox")).to_be_focused()
+    await console.keyboard.press("Enter")
+    assert await eventually(lambda: texts(team, "bob")) == ["May I?"]

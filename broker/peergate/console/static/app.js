@@ -31,10 +31,14 @@ let open = false;
 
 const brand = () => h("span.brand", h("img", { src: "icon.svg", alt: "" }), "peergate");
 
-function showLogin(problem) {
-  open = false;
+function leavePage() {
   visit.abort();
   document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
+}
+
+function showLogin(problem) {
+  open = false;
+  leavePage();
   document.title = "Log in · peergate";
   const how = h("p", "Run this where you operate the broker, and open the link that it prints. Each link works once.");
   const card = h("div.card", brand(), h("h1", "Log in"), problem && h("p.note.wait", problem), how);
@@ -56,7 +60,7 @@ function showFrame() {
 function route() {
   const [path, query] = location.hash.slice(2).split("?");
   const name = Object.hasOwn(PAGES, path) ? path : "queue";
-  visit.abort();
+  leavePage();
   visit = new AbortController();
   for (const link of app.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;

@@ -146,6 +146,12 @@ export function ask(title, body, verb, kind = "primary") {
   const confirm = verb && h(`button.${kind}`, { value: "yes" }, verb);
   const form = h("form", { method: "dialog" }, h("h2", title), body, h("footer", dismiss, confirm));
   const dialog = h("dialog", { "aria-label": title }, form);
+  // Enter confirms from a text field by itself, but not from a list.
+  form.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !confirm || !event.target.matches("select")) return;
+    event.preventDefault();
+    confirm.click();
+  });
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) =>
