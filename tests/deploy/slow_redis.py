@@ -33,7 +33,7 @@ async def test_nothing_acknowledged_is_lost_in_a_failover(site, new_team):
     ada, bob = await team.agent("ada"), await team.agent("bob")
     checked = site.cli("doctor")
     assert checked.returncode == 0, checked.stdout
-    assert "a commit waits for 1" in checked.stdout
+    assert "a commit needs at least 1" in checked.stdout
     first, _ = until(lambda: site.primary(team.tenant))
 
     async def kill():

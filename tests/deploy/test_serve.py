@@ -8,7 +8,7 @@ import nats
 import pytest
 
 import peergate
-from support.deployment import Deployment, run
+from support.deployment import Deployment, free_ports, run
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +58,13 @@ def test_doctor_passes_a_sound_deployment_of_either_kind(site, broker):
         assert {finding["level"] for finding in findings} == {"ok"}, findings
         assert {finding["subject"].split()[0] for finding in findings} == {"keys", "redis", "replica", "nats"}
         assert (checked.returncode, checked.stderr) == (0, "")
+
+
+def test_doctor_names_a_redis_that_is_down_once(site):
+    [port] = free_ports(1)
+    checked = site.cli("doctor", "--json", env={"PEERGATE_REDIS_URL": f"redis://127.0.0.1:{port}"})
+    failed = [finding["subject"] for finding in json.loads(checked.stdout)["findings"] if finding["level"] == "failed"]
+    assert (checked.returncode, failed) == (1, [f"redis 127.0.0.1:{port}"])
 
 
 def test_an_unsafe_redis_is_refused_by_the_settings_name(site):

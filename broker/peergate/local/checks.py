@@ -47,18 +47,20 @@ async def examine(home: Home, deployment: Deployment) -> AsyncIterator[Finding]:
     authority = keys.load(home)
     for finding in _files(home):
         yield finding
-    creds = None
+    creds, told = None, set()
     async with aclosing(preflight.open_store(deployment)) as store:
         try:
             for node in await store.primaries():
                 async for finding in _primary(store, node):
+                    told.add(finding.detail)
                     yield finding
             await preflight.check_data(store, deployment)
             async for finding in _tenants(store, deployment):
                 yield finding
             creds = await operator_creds(store, authority, MAIN_TENANT, FIRST_OPERATOR)
         except PeergateError as error:
-            yield _failed("store", error)
+            if error.message not in told:
+                yield _failed("store", error)
     for url in deployment.nats.urls():
         yield await _nats(authority, deployment, url, creds)
 
@@ -104,7 +106,8 @@ async def _primary(store: Store, node: Node) -> AsyncIterator[Finding]:
             found += [_failed(f"redis {endpoint}", fault) for fault in await safety.faults(store.node(endpoint))]
         except PeergateError as error:
             found.append(Finding("warning", f"redis {endpoint}", f"this replica cannot be checked: {error}"))
-    detail = f"durable, {used / 2**20:,.1f} MiB used, {len(replicas)} replicas, a commit waits for {node.quorum}"
+    copies = f"{len(replicas)} replicas, a commit needs at least {node.quorum}" if replicas else "no replicas"
+    detail = f"durable, {used / 2**20:,.1f} MiB used, {copies}"
     for finding in found or [Finding("ok", subject, detail)]:
         yield finding
 
