@@ -13,5 +13,6 @@ ENV PATH=/opt/peergate/bin:$PATH PEERGATE_HOME=/var/lib/peergate
 # A new volume takes its owner and mode from the folder that it is first mounted on.
 RUN useradd --uid 10001 --no-create-home peergate && install -d -o 10001 -g 10001 -m 700 \
     $PEERGATE_HOME $PEERGATE_HOME/servers $PEERGATE_HOME/servers/nats-1 $PEERGATE_HOME/servers/redis-1
+WORKDIR $PEERGATE_HOME
 USER 10001:10001
 CMD ["peergate", "serve"]
