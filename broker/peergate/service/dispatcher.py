@@ -97,7 +97,9 @@ class Dispatcher:
             if request.member is None or request.stray:
                 request.operation = CATALOG.get(request.op)
                 continue
-            decode(request, request.member, state.tenant, limits)
+            # One that was put back from a long round is decoded already.
+            if request.operation is None:
+                decode(request, request.member, state.tenant, limits)
             if request.error:
                 continue
             if id := getattr(request.body, "id", None):
