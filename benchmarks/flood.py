@@ -1,6 +1,6 @@
 """A quiet agent's latency while one other client floods its tenant, against idle, and the interceptor's memory.
 
-    ./dev bench flood [--seconds 2] [--rounds 2] [--only KIND ...]
+    ./dev bench flood [--seconds 4] [--only KIND ...]
 
 The flooder is a process of its own, on loopback. The first two kinds wait for their answers, with the most in flight
 that a client may have. `stock-loop` is nats-py's `publish` in an endless loop. The others never wait either, and write
@@ -102,34 +102,31 @@ async def measure(broker, kind, options):
     path = broker.home / "flooder.creds"
     path.write_text(creds["flooder"])
     async with peergate.connect(creds["quiet"], url=broker.url, project=None, timeout=120) as agent:
-        quiet, idle, flooded, peaks = Quiet(agent, names, broker.process.pid), [], [], []
+        quiet = Quiet(agent, names, broker.process.pid)
         await quiet.latencies(0.2)
-        before = resident_mb(broker.process.pid)
-        for _ in range(options.rounds):
-            idle += await quiet.latencies(options.seconds / 2)
-            command = (sys.executable, __file__, "--flood", broker.url, str(path), kind, str(options.seconds))
-            flooder = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
-            assert await flooder.stdout.readline()
-            flooded += await quiet.latencies(options.seconds)
-            assert await flooder.wait() == 0
-            await quiet.send()
-            peaks.append(quiet.peak_mb)
-    ratio = p99(flooded) / p99(idle)
+        idle, before = await quiet.latencies(options.seconds / 2), resident_mb(broker.process.pid)
+        command = (sys.executable, __file__, "--flood", broker.url, str(path), kind, str(options.seconds))
+        flooder = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+        assert await flooder.stdout.readline()
+        flooded = await quiet.latencies(options.seconds)
+        assert await flooder.wait() == 0
+    ratio, late = p99(flooded) / p99(idle), p99(flooded[len(flooded) // 2 :]) / p99(idle)
     verdict = "met" if ratio <= TARGET else "MISSED"
-    return kind, p99(idle), statistics.median(flooded), p99(flooded), times(ratio), verdict, before, peaks[0], peaks[-1]
+    latency = (p99(idle), statistics.median(flooded), p99(flooded), times(ratio), verdict, times(late))
+    return kind, *latency, before, quiet.peak_mb
 
 
 def main():
     if sys.argv[1:2] == ["--flood"]:
         return uvloop.run(flood(*sys.argv[2:5], float(sys.argv[5])))
-    arguments = parser(__doc__, seconds=2.0, rounds=2)
+    arguments = parser(__doc__, seconds=4.0)
     arguments.add_argument("--only", nargs="+", choices=KINDS, default=list(KINDS))
     options, rows = arguments.parse_args(), []
     for kind in options.only:
         with scratch_broker() as broker:
             rows.append(uvloop.run(measure(broker, kind, options)))
-    latency = ("idle p99 ms", "flooded p50", "flooded p99", "ratio", f"{TARGET}x")
-    show(("flood", *latency, "MB before", "peak, first round", "peak, all"), rows)
+    latency = ("idle p99 ms", "flooded p50", "flooded p99", "ratio", f"{TARGET}x", "second half")
+    show(("flood", *latency, "MB before", "MB at peak"), rows)
 
 
 if __name__ == "__main__":
