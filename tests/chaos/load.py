@@ -98,7 +98,9 @@ class Load:
             readers.start_soon(self._read, SLEEPER)
             with anyio.move_on_after(PATIENCE_S) as draining:
                 for reader in self._readers.values():
-                    while await reader.unread(limit=1):
+                    # A page is also empty when its one message is acknowledged as it is fetched.
+                    first = messages.ReadInbox(limit=1)
+                    while (page := await reader.call(messages.READ_INBOX, first)).messages or page.more:
                         await anyio.sleep(0.05)
             if draining.cancelled_caught:
                 self.history.errors.append("mail stays in a mailbox that is being read")
