@@ -14,7 +14,7 @@ STAYS = {
     "until its agent is revoked": "seqs topics presence attestations spent exposed answer-highest received-highest",
     "until it is acknowledged": "mail original influence",
     "until someone says how it ended": "reservations",
-    "a promoted memory, until it is revoked": "memory memory_shelves memory_usage",
+    "a memory that has no end date, until it is revoked": "memory memory_shelves memory_usage memory_departed",
 }
 _YEAR = re.compile(r'(?<=")\d{4}(?=-\d\d-\d\dT)')
 

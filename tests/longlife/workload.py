@@ -32,7 +32,7 @@ async def _settings(team, operator, ada, bob, **_):
     await operator("capability.set", agent="eve", execute=False)
     await operator("console.invite", ticket="1" * 64)
     await operator("freeze.set", scope="chat:archive")
-    await team.add("gone")
+    await _checked(await team.stock("gone"))("memory.save", text="This outlives its author.")
     await ada("message.send", to="gone", text="This mailbox goes with its owner.")
     await operator("agent.revoke", name="gone")
     await bob("presence.set", state="busy", runtime="langchain", ttl_s=3600)
