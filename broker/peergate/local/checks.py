@@ -86,9 +86,6 @@ async def _primary(store: Store, node: Node) -> AsyncIterator[Finding]:
         replicas, (used, limit) = await node.replicas(), await node.memory()
         seconds, microseconds = await node.read("TIME")
         skew = abs(int(seconds) + int(microseconds) / 1e6 - time.time())
-        if await safety.is_exposed(node):
-            hint = "Set `port 0` beside `tls-port`, or `bind 127.0.0.1`."
-            found.append(Finding("failed", subject, "it listens off loopback without TLS", hint))
     except PeergateError as error:
         yield _failed(subject, error)
         return

@@ -146,6 +146,8 @@ class Dispatcher:
             raise
         except Exception as error:
             result, answer = error, self._failed(call, request, error)
+            # Its frames hold it and the request. Left to the collector, a flood of errors stalls everyone.
+            error.__traceback__ = request.error = None
         if request.reply.endswith(subjects.AGAIN) and call.id and _is_final_no(result):
             assert isinstance(answer, bytes)
             refused = Remembered("", Raw(answer), _copy_of(request))

@@ -25,8 +25,11 @@ async def faults(node: Node) -> list[UnsafeServer]:
     mode = server.get("redis_mode") or server["server_mode"]
     if mode != ("cluster" if node.shape == "cluster" else "standalone"):
         return [UnsafeServer(f"{where} runs in {mode} mode", hint=f"Give its URL as {_MODES[mode]}.")]
-    actual = await _settings(node, *_REQUIRED)
-    return [
+    return settings_faults(where, await _settings(node, *_REQUIRED, "port", "bind"))
+
+
+def settings_faults(where: str, actual: dict[str, str]) -> list[UnsafeServer]:
+    found = [
         UnsafeServer(
             f"{where} has `{name} {actual[name]}`: {harm}" if name in actual else f"{where} does not show `{name}`",
             hint=f"Set `{name} {value}`." if name in actual else "Allow peergate's user the command CONFIG GET.",
@@ -34,18 +37,17 @@ async def faults(node: Node) -> list[UnsafeServer]:
         for name, (value, harm) in _REQUIRED.items()
         if actual.get(name) != value
     ]
+    port, bind = actual.get("port", "0"), actual.get("bind", "*")
+    if port != "0" and not all(is_loopback(host.lstrip("-")) for host in bind.split()):
+        message = f"{where} has `port {port}` and `bind {bind}`: it listens off loopback without TLS"
+        found.append(UnsafeServer(message, hint="Set `port 0` beside `tls-port`, or `bind 127.0.0.1`."))
+    return found
 
 
 async def require(node: Node) -> None:
     if found := await faults(node):
         hints = dict.fromkeys(fault.hint or "" for fault in found)
         raise UnsafeServer("; ".join(fault.message for fault in found), hint=" ".join(hints))
-
-
-async def is_exposed(node: Node) -> bool:
-    """Whether it also listens off loopback without TLS."""
-    actual = await _settings(node, "port", "bind")
-    return actual.get("port", "0") != "0" and not all(is_loopback(host.lstrip("-")) for host in actual["bind"].split())
 
 
 async def _settings(node: Node, *names: str) -> dict[str, str]:
