@@ -3,7 +3,6 @@
 import hashlib
 import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import Self
 
@@ -38,7 +37,8 @@ class Seat(Struct, frozen=True, kw_only=True):
         socket = folder / "socket"
         if len(bytes(socket)) > _SOCKET_BYTES:
             short = hashlib.sha256(bytes(folder)).hexdigest()[:16]
-            socket = Path(tempfile.gettempdir(), f"peergate-{os.getuid()}-{short}", "socket")
+            # TMPDIR may itself be too long.
+            socket = Path("/tmp", f"peergate-{os.getuid()}-{short}", "socket")
         return cls(
             runtime=runtime,
             tenant=tenant,

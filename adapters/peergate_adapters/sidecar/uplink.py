@@ -158,8 +158,7 @@ class Uplink:
             return
         bypass, project = wanted
         try:
-            found = project_file.find(Path(project)) if project else None
-            layer = project_file.settings(found) if found else None
+            layer = project_file.tightening(Path(project)) if project else None
             mode = PermissionMode.BYPASS if bypass else PermissionMode.PROMPTING
             await agent.call(REPORT, Report(permission_mode=mode, project=layer))
         except (Unavailable, peergate.Revoked):

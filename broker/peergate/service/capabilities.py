@@ -29,6 +29,10 @@ def lineage(call: Call, member: Member) -> list[Member]:
     return line
 
 
+def ancestors(call: Call, member: Member) -> list[str]:
+    return [each.name for each in lineage(call, member)[1:]]
+
+
 def lacks(call: Call, member: Member, capability: Capability) -> Decision | None:
     """The refusal, if this agent or one above it is without the capability."""
     table = call[CAPABILITIES]

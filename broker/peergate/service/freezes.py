@@ -1,10 +1,10 @@
 """Freezes, and the guard that applies them to every operation."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from peergate.service.call import Call
-from peergate.service.members import MEMBERS, Member
+from peergate.service.capabilities import lineage
+from peergate.service.members import Member
 from peergate.service.registry import GUARDS
 from peergate.store.tables import Table
 from peergate.wire.decision import Decision, refuse
@@ -29,14 +29,6 @@ def freeze_key(kind: FreezeKind, target: str) -> str:
     return f"{kind} {target}"
 
 
-def ancestry(call: Call, agent: Member) -> Iterator[str]:
-    """An agent's name, then its parent's, and so on to the top of its tree."""
-    member: Member | None = agent
-    while member:
-        yield member.name
-        member = call[MEMBERS].get(member.parent) if member.parent else None
-
-
 def frozen(call: Call, agent: Member) -> Decision | None:
     """The refusal, if the tenant, this agent or an agent above it is frozen."""
     freezes = call[FREEZES]
@@ -44,9 +36,9 @@ def frozen(call: Call, agent: Member) -> Decision | None:
         return None
     if freezes.where("kind", "tenant"):
         return refuse("frozen", "freeze.tenant", "An operator has frozen the whole tenant.")
-    for name in ancestry(call, agent):
-        if freeze_key("agent", name) in freezes:
-            return refuse("frozen", "freeze.agent", f"An operator has frozen {name}.")
+    for member in lineage(call, agent):
+        if freeze_key("agent", member.name) in freezes:
+            return refuse("frozen", "freeze.agent", f"An operator has frozen {member.name}.")
     return None
 
 

@@ -11,7 +11,7 @@ from peergate.bus import frames
 from peergate.rules.limits import passed
 from peergate.rules.scopes import enforced, lacks_policy, may_hold
 from peergate.service.call import Call
-from peergate.service.freezes import ancestry
+from peergate.service.capabilities import ancestors
 from peergate.service.members import Member
 from peergate.service.membership import ON_REMOVED
 from peergate.service.notices import notify
@@ -204,7 +204,7 @@ def reconcile(call: Call, scope: str) -> None:
 
 def _ancestors(call: Call, name: str) -> list[str]:
     member = call.find_agent(name)
-    return list(ancestry(call, member))[1:] if member else []
+    return ancestors(call, member) if member else []
 
 
 @when_due(LEASES)

@@ -8,10 +8,7 @@ from peergate.bus import frames
 from peergate.rules.limits import check_size, is_limit, passed, spend_token
 from peergate.rules.loops import too_deep
 from peergate.service import conversations, holds, withdrawals
-from peergate.service.arrivals import RECEIVED as RECEIVED
-from peergate.service.arrivals import Arrival
-from peergate.service.arrivals import arrivals as arrivals
-from peergate.service.arrivals import received_key as received_key
+from peergate.service.arrivals import RECEIVED, Arrival, received_key
 from peergate.service.call import Call
 from peergate.service.letters import Letter, Parcel, Release
 from peergate.service.members import Member

@@ -11,7 +11,7 @@ from peergate.rules import scopes as rules
 from peergate.service import holds, leases, reservations
 from peergate.service.attestation import attested
 from peergate.service.call import Call
-from peergate.service.freezes import ancestry
+from peergate.service.capabilities import ancestors
 from peergate.service.members import Member
 from peergate.service.scope_policies import governing, stopped
 from peergate.store.tables import Table
@@ -50,7 +50,7 @@ def judge(
         return Judgement(scope, refusal, None, policy, covering)
     attempt = rules.Attempt(
         agent=agent.name,
-        ancestors=list(ancestry(call, agent))[1:] if agent.parent else (),
+        ancestors=ancestors(call, agent),
         policy=policy,
         leases=covering,
         fence=fence,

@@ -3,10 +3,11 @@
 from typing import TYPE_CHECKING
 
 from peergate import tracing
+from peergate.service.arrivals import arrivals
 from peergate.service.call import Call
 from peergate.service.intake import Request
 from peergate.service.letters import Letter
-from peergate.service.mail import ON_DELIVERED, arrivals
+from peergate.service.mail import ON_DELIVERED
 from peergate.service.members import Member
 from peergate.wire.decision import Decision
 

@@ -8,7 +8,7 @@ from peergate.rules import scopes as rules
 from peergate.rules.limits import passed
 from peergate.service import leases
 from peergate.service.call import Call
-from peergate.service.freezes import ancestry
+from peergate.service.capabilities import ancestors
 from peergate.service.leases import LEASES, WAITERS, Waiter
 from peergate.service.members import Member
 from peergate.service.notices import notify
@@ -178,7 +178,7 @@ def _offer(call: Call, scope: str, heir: Member, ttl_ms: int) -> Lease:
 
 
 def _may_hold(call: Call, policy: ScopePolicy, agent: Member, *, handed: bool) -> bool:
-    return rules.may_hold(policy, agent.name, list(ancestry(call, agent))[1:] if agent.parent else (), handed=handed)
+    return rules.may_hold(policy, agent.name, ancestors(call, agent), handed=handed)
 
 
 def _own(call: Call, scope: str, fence: int) -> Lease | None:
