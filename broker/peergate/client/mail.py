@@ -182,8 +182,12 @@ class Mail(Client):
 
     async def unread(self, *, after: int = 0, limit: int = 100) -> list[Message]:
         """A page of what is unread now. This neither waits nor acknowledges."""
-        page = await self.call(messages.READ_INBOX, messages.ReadInbox(after=after, limit=limit))
-        return [Message(envelope, self) for envelope in page.messages]
+        while True:
+            page = await self.call(messages.READ_INBOX, messages.ReadInbox(after=after, limit=limit))
+            # A page is empty if all of it was acknowledged while it was being read.
+            if page.messages or not page.more:
+                return [Message(envelope, self) for envelope in page.messages]
+            after = page.through
 
     async def triage(self) -> list[messages.Thread]:
         """What is unread, by conversation, topic and sender. Threads that mention this agent come first."""

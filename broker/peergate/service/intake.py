@@ -11,7 +11,7 @@ from peergate.wire.errors import PeergateError
 from peergate.wire.operation import Operation
 from peergate.wire.ops.limits import Limits
 
-_TURN = 64
+_SHORTEST_TURN, _LONGEST_TURN = 16, 64
 _ROUND = 256
 _ROUND_BYTES = 1 << 20
 # A caller that has had this many requests turned away within the window is no longer answered for each.
@@ -80,6 +80,11 @@ class Request:
         self.forged: list[str] | None = None
 
 
+def _turn(line: Line) -> int:
+    """A third of what a caller has in flight, so that it, the interceptor and Redis each have some to work on."""
+    return min(max(line.count // 3 + 1, _SHORTEST_TURN), _LONGEST_TURN)
+
+
 class Intake:
     def __init__(self) -> None:
         self._lines: dict[str, Line] = {}
@@ -137,7 +142,7 @@ class Intake:
         size = 0
         for _ in range(len(self._ready)):
             line = self._ready.popleft()
-            for _ in range(min(len(line.waiting), _TURN)):
+            for _ in range(min(len(line.waiting), _turn(line))):
                 taken.append(request := line.waiting.popleft())
                 size += len(request.payload)
                 if size >= _ROUND_BYTES:

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 _ROUND_S = 0.025
 _TICK_S = 0.1
 _TIMERS_A_ROUND = 256
-_BETWEEN_PAUSES = 8
+_BETWEEN_PAUSES = 16
 
 
 def unavailable(cause: str) -> bytes:
