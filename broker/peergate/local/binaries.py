@@ -40,9 +40,13 @@ class Server:
     package: str
     """Its name in Homebrew and elsewhere."""
     downloads: str
+    environment: dict[str, str] = field(default_factory=dict)
 
 
-NATS = Server(("nats-server",), ("nats-server",), "nats-server", "https://nats.io/download/")
+# With Go's default, a heap as small as NATS's is collected so often that it takes a third of the server's time.
+_FEWER_COLLECTIONS = {"GOGC": "400", "GOMEMLIMIT": "1GiB"}
+
+NATS = Server(("nats-server",), ("nats-server",), "nats-server", "https://nats.io/download/", _FEWER_COLLECTIONS)
 REDIS = Server(
     ("redis-server", "valkey-server"), ("redis-server", "redis-tools"), "redis", "https://redis.io/downloads/"
 )
@@ -68,12 +72,13 @@ def obtain(server: Server, say: Callable[[str], None]) -> Binary:
 def find(server: Server) -> Binary | None:
     for program in server.programs:
         if path := _which(program):
-            return Binary(Path(path).absolute())
+            return Binary(Path(path).absolute(), server.environment)
     root = _unpacked(server)
     for unpacked in (root / "usr" / folder / server.programs[0] for folder in ("bin", "sbin")):
         if unpacked.exists():
             libraries = [*root.glob("usr/lib/*-linux-*"), *root.glob("lib/*-linux-*")]
-            return Binary(unpacked, {"LD_LIBRARY_PATH": ":".join(map(str, libraries))} if libraries else {})
+            linking = {"LD_LIBRARY_PATH": ":".join(map(str, libraries))} if libraries else {}
+            return Binary(unpacked, server.environment | linking)
     return None
 
 

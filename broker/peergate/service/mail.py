@@ -175,7 +175,8 @@ def _deliver(
         return refuse("envelope_too_large", "limits.max_payload", detail)
 
     received, key = call[RECEIVED], received_key(recipient, letter.id)
-    earlier = tuple(arrival for arrival in received.get(key) or () if arrival.sender != letter.sender)
+    if earlier := received.get(key) or ():
+        earlier = tuple(arrival for arrival in earlier if arrival.sender != letter.sender)
     # A reply is remembered for longer, so that a slow loop is counted too.
     ttl_s = max(limits.id_ttl_s, limits.loop_memory_s) if letter.depth or earlier else limits.id_ttl_s
     received.put(key, (*earlier, Arrival(letter.sender, seq, letter.depth, traceparent)), ttl_s=ttl_s)

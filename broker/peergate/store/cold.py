@@ -91,7 +91,7 @@ class ColdRows(Part, Generic[V]):
             elif ttl_s is None:
                 yield ("SET", prefix + key, _encode(row))
             else:
-                yield ("SET", prefix + key, _encode(row), "PX", str(int(ttl_s * 1000) + 1))
+                yield ("SET", prefix + key, _encode(row), "PX", int(ttl_s * 1000) + 1)
 
     def committed(self) -> None:
         self._committing = {}

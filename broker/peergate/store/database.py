@@ -12,8 +12,7 @@ from redis.exceptions import NoScriptError, OutOfMemoryError, RedisError
 
 from peergate.wire.errors import Unavailable
 
-Command = Sequence[str | bytes]
-Words = Sequence[str | int | bytes]
+Command = Sequence[str | int | bytes]
 
 LEASE_MS = 3000
 # Longer than a lease, so a commit that is given up on cannot be applied later by a Redis that was only stalled.
@@ -52,7 +51,7 @@ class Database:
         """Send one command and return Redis's answer unparsed."""
         return (await self.read_many([command]))[0]
 
-    async def read_many(self, commands: Sequence[Words]) -> list[Any]:
+    async def read_many(self, commands: Sequence[Command]) -> list[Any]:
         async with failures():
             return await self.exchange(commands)
 
@@ -89,7 +88,7 @@ class Database:
             if cursor == b"0":
                 return
 
-    async def exchange(self, commands: Sequence[Words]) -> list[Any]:
+    async def exchange(self, commands: Sequence[Command]) -> list[Any]:
         """One round trip on one connection, with no time limit. Raises redis-py's errors."""
         raise NotImplementedError
 

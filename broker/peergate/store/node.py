@@ -14,7 +14,7 @@ from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError as ConnectionLost
 from redis.exceptions import RedisError
 
-from peergate.store.database import Database, Words
+from peergate.store.database import Command, Database
 from peergate.store.sockets import AnyPathConnection
 from peergate.wire.addresses import Endpoint, RedisAddress
 
@@ -110,7 +110,7 @@ class Node(Database):
         # All of them, since any may be elected while this node still hears from another.
         return sum(b"fail" not in line.split()[2].split(b",") for line in followers)
 
-    async def exchange(self, commands: Sequence[Words]) -> list[Any]:
+    async def exchange(self, commands: Sequence[Command]) -> list[Any]:
         pool = self.pool
         # One connection stays out of the pool, whose checks and locks cost as much as a round trip.
         connection, self._spare = self._spare or await pool.get_connection(), None  # type: ignore[no-untyped-call]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 
-from peergate.store.database import Words, failures
+from peergate.store.database import Command, failures
 from peergate.store.node import Node
 from peergate.store.topology import Store
 from peergate.wire.errors import Unavailable
@@ -61,7 +61,7 @@ async def copy(source: Node, target: Store) -> None:
     """Everything but the leases, each key with the time that it has left."""
     async for found in keys(source):
         names = [name for name in found if name.partition(b"}:")[2] not in (b"lease", b"account-lease")]
-        commands: dict[Node, list[Words]] = defaultdict(list)
+        commands: dict[Node, list[Command]] = defaultdict(list)
         async with failures(_PATIENCE_S):
             answers = await source.exchange([(verb, name) for name in names for verb in ("PEXPIRETIME", "DUMP")])
             for name, ends, dumped in zip(names, answers[::2], answers[1::2], strict=True):

@@ -11,7 +11,7 @@ from typing import Any
 import anyio
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
-from peergate.store.database import Database, Words, failures, key
+from peergate.store.database import Command, Database, failures, key
 from peergate.store.node import Node
 from peergate.wire.addresses import Endpoint, RedisAddress, require_tls, tls_context
 from peergate.wire.errors import Unavailable
@@ -69,7 +69,7 @@ class Store(Database):
             self._found_at = -_FRESH_S
             self._guides.rotate(-1)
 
-    async def exchange(self, commands: Sequence[Words]) -> list[Any]:
+    async def exchange(self, commands: Sequence[Command]) -> list[Any]:
         first = commands[0]
         name = first[3] if first[0] in ("EVAL", "EVALSHA") else first[1]
         node = await self.holder(name if isinstance(name, bytes) else str(name).encode())
