@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import anyio
+import pytest
 
 from peergate.wire.ops import console as ops
 
@@ -53,7 +54,7 @@ async def log_in(team, operator=None):
 
 
 def find_chromium():
-    """The one on PATH, or else Debian's, which this installs."""
+    """The one on PATH, or else Debian's, which this installs if it may."""
     names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
     # Two test workers must not install it at once.
     with Path(__file__).open() as lock:
@@ -65,17 +66,17 @@ def find_chromium():
             subprocess.run(
                 [*apt, "install", "-y", "--no-install-recommends", "chromium", "fonts-dejavu-core"], check=False
             )
-    found = next(filter(None, map(shutil.which, names)), None)
-    assert found, "These tests need Chromium. Install it, or set CHROMIUM to a browser's path."
-    return found
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 @asynccontextmanager
 async def chromium():
     from playwright.async_api import async_playwright
 
+    if not (path := find_chromium()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Install Chromium, or set CHROMIUM to a browser's path.")
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=find_chromium(), args=_QUIET)
+        browser = await playwright.chromium.launch(executable_path=path, args=_QUIET)
         try:
             yield browser
         finally:
