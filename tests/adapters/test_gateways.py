@@ -44,6 +44,7 @@ async def test_a_released_send_is_given_back_to_the_shim_even_after_a_restart(te
     line, send = user.line(), {"place": place("C1"), "text": "draft", "plain": True}
     assert line.ask("inbound", place=place("C1"), event="e1")["verdict"] == "go"
     assert [line.ask("send", **send)["verdict"] for _ in range(3)] == ["deny"] * 3
+    assert line.ask("send", **send | {"text": "No response generated. Please try again."})["verdict"] == "deny"
     [hold] = await team.operator.holds()
     user.kill_sidecar()
     await team.operator.release(hold.hold)

@@ -94,8 +94,9 @@ def test_only_the_owner_answers_and_its_send_is_completed(gated, owner):
 def test_a_non_owners_reply_is_held_and_leaves_once_on_release(gated, other):
     gated.operator.protect(f"telegram:{(group := new_group())}", owner="eve", non_owner="hold")
     gated.all[other].prompt(gated.all[other].model.when("draft-it", "a held reply"), group)
-    [hold] = until(lambda: gated.operator.holds(kind="send"))
+    until(lambda: gated.operator.holds(kind="send"))
     time.sleep(3)
+    [hold] = gated.operator.holds(kind="send")
     assert not gated.chat.posted(group)
     assert gated.operator.release(hold.hold).accepted
     until(lambda: gated.chat.posted(group, "a held reply"))

@@ -24,6 +24,8 @@ _KINDS = ("channel:", "group:", "user:", "chat:", "room:", "conversation:", "tg:
 _ANSWERING_S = 600
 _RENEW_S = 10
 _HELD = 200
+# OpenClaw takes a held reply for a failure, and tries to tell the chat so.
+_APOLOGIES = ("⚠️ OpenClaw couldn't produce or deliver a reply.", "No response generated. Please try again.")
 
 
 def scope_of(place: Place) -> str:
@@ -87,6 +89,10 @@ class Sends:
 
     async def reserve(self, request: Send) -> Reply:
         scope = scope_of(request.place)
+        if request.text.startswith(_APOLOGIES) and any(
+            scope_of(held.send.place) == scope for held in self.held.values()
+        ):
+            return deny("a reply for this place is held, and has not failed.", silent=True)
         key = None if request.edit else self._key(scope, request)
         try:
             decision = await self._guard(scope, key=key, text=request.text, edit=request.edit)
