@@ -1,5 +1,6 @@
 """Servers and replicas as plain processes, from the very files that `peergate init` writes."""
 
+import contextlib
 import os
 import re
 import select
@@ -125,6 +126,11 @@ class Deployment:
     def stop(self, name, how=signal.SIGKILL):
         process = self.processes.pop(name)
         process.send_signal(how)
+        if name.startswith("redis") and how == signal.SIGTERM:
+            # Redis declines to stop while it writes its first log as a replica. An init system would kill it too.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=12)
+            process.kill()
         process.communicate(timeout=30)
 
     def log(self, name):
