@@ -113,7 +113,8 @@ class Node(Database):
     async def exchange(self, commands: Sequence[Command]) -> list[Any]:
         pool = self.pool
         # One connection stays out of the pool, whose checks and locks cost as much as a round trip.
-        connection, self._spare = self._spare or await pool.get_connection(), None  # type: ignore[no-untyped-call]
+        connection, self._spare = self._spare, None
+        connection = connection or await pool.get_connection()  # type: ignore[no-untyped-call]
         packed = b"".join(pack_command(tuple(command)) for command in commands)  # type: ignore[arg-type]
 
         async def attempt() -> list[Any]:
