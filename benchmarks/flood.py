@@ -55,7 +55,7 @@ async def flood(url, creds, kind, seconds):
     link = Link(lambda answers: link.write([request] * len(answers)) if paced and going else None)
     going, until = True, time.monotonic() + seconds
     await link.open(url, Credentials.read(Path(creds)))
-    await link.listen(f"{replies}.*")
+    link.listen(f"{replies}.*")
     print("flooding", flush=True)
     if paced:
         link.write([request] * Limits().in_flight)

@@ -4,7 +4,7 @@ import json
 
 import anyio
 
-from peergate.client import connection
+from peergate.client import flights
 from support.team import eventually
 
 
@@ -27,7 +27,7 @@ async def test_a_refused_copy_binds_the_other_copies_and_no_new_call(team):
 
 
 async def test_the_sdk_does_not_report_a_refusal_that_its_own_repeat_overturned(team, monkeypatch):
-    monkeypatch.setattr(connection, "_SILENCE_S", 0.2)
+    monkeypatch.setattr(flights, "_SILENCE_S", 0.2)
     ada, bob = await team.agent("ada"), await team.stock("bob")
     await team.operator.set_inbound("bob", "refuse")
     link, unsent, receipts = ada.connection._link, [], []

@@ -1,7 +1,6 @@
 from msgspec import Raw, json
 
 from peergate.service.decoding import decode
-from peergate.service.intake import Request
 from peergate.service.members import BROKER, Member
 from peergate.wire.ops.limits import Limits
 
@@ -37,8 +36,6 @@ async def test_far_too_much_data_is_refused_and_the_most_that_is_allowed_arrives
 
 def test_far_too_much_data_is_never_parsed():
     ada = Member(name="ada", uid="ada", role="agent", serial="", added_at=BROKER.added_at)
-    request = Request(
-        ada, "message.send", b"", b"", json.encode({"to": "b", "text": "", "data": Raw(BULK)}), stray=False
-    )
-    decode(request, ada, "main", Limits())
-    assert request.body.data == Raw(BULK)
+    payload = json.encode({"to": "b", "text": "", "data": Raw(BULK)})
+    [decoded] = decode("message.send", [payload], ada, "main", Limits())
+    assert decoded.body.data == Raw(BULK)

@@ -3,37 +3,28 @@
 import asyncio
 import random
 
-from peergate.service.intake import Intake, Request
+from peergate.service.intake import Bundle, Intake
 from peergate.wire.ops.limits import Limits
 
 
-def add(intake, name, number=0):
-    assert intake.add(name, Request(None, str(number), b"", b"", b"", stray=False), Limits()) is None
-
-
-def test_after_a_long_round_the_slow_caller_goes_last():
-    intake = Intake()
-    for name in ["slow"] * 100 + ["waiting"]:
-        add(intake, name)
-    first, *rest = intake.take()
-    add(intake, "newcomer")
-    intake.put_back(rest, last=first.line)
-    assert [request.line.name for request in intake.take()][:3] == ["waiting", "newcomer", "slow"]
-
-
-def test_rounds_cut_short_anywhere_lose_nothing_and_keep_each_callers_order():
-    chance, intake = random.Random(1), Intake()
+def test_turns_cut_short_anywhere_lose_nothing_and_keep_each_callers_order():
+    chance, intake, resting = random.Random(1), Intake(), []
     sent, decided = dict.fromkeys("abcdef", 0), {name: [] for name in "abcdef"}
-    for step in range(1000):
-        for name in chance.choices("abcdef", k=chance.randrange(150) if step < 30 else 0):
-            add(intake, name, sent[name])
+    for step in range(3000):
+        for name in chance.choices("abcdef", k=chance.randrange(50) if step < 60 else 0):
+            line = intake.line(name, 0, Limits())
+            intake.add(Bundle(line, None, str(sent[name]), b"", b"", [b""], 0, 0, False, False))
             sent[name] += 1
-        if taken := intake.take():
-            cut = chance.randint(1, len(taken))
-            for request in taken[:cut]:
-                decided[request.line.name].append(int(request.op))
-                intake.done(request)
-            intake.put_back(taken[cut:], last=taken[cut - 1].line)
+        if resting and chance.random() < 0.3:
+            intake.wake(resting.pop(0))
+        if intake.ready:
+            line = intake.ready[0]
+            taken = [line.waiting.popleft() for _ in range(chance.randint(1, len(line.waiting)))]
+            intake.end_turn(rest=chance.random() < 0.2)
+            resting += [line] * line.resting
+            for bundle in taken:
+                decided[line.name].append(int(bundle.op))
+                intake.done(bundle, 1)
     assert decided == {name: list(range(count)) for name, count in sent.items()}
 
 

@@ -15,8 +15,7 @@ from peergate.client import policy_file, project
 from peergate.rules.frame import frame
 from peergate.rules.inert import neutralise
 from peergate.rules.policy import ReadyPolicy, lines
-from peergate.service.decoding import decode
-from peergate.service.intake import Request
+from peergate.service.decoding import Flawed, decode
 from peergate.service.members import Member
 from peergate.wire.catalog import CATALOG
 from peergate.wire.operation import Change, Role
@@ -42,13 +41,13 @@ def decoder(data):
     name, _, payload = data.partition(b" ")
     op = name.decode(errors="replace")
     caller = _CALLERS["agent" if op in CATALOG and CATALOG[op].role & Role.AGENT else "operator"]
-    request = Request(caller, op, b"", b"", payload, stray=False)
-    decode(request, caller, "main", Limits())
-    if request.error:
-        assert request.error.message.isprintable() and len(msgspec.json.encode(request.error.reply())) < 8000
+    [body] = decode(op, [payload], caller, "main", Limits())
+    body, error = (body.body, body.error) if isinstance(body, Flawed) else (body, None)
+    if error:
+        assert error.message.isprintable() and len(msgspec.json.encode(error.reply())) < 8000
     else:
-        assert isinstance(request.body, request.operation.request)
-        msgspec.json.encode(request.body.content() if isinstance(request.body, Change) else request.body)
+        assert isinstance(body, CATALOG[op].request)
+        msgspec.json.encode(body.content() if isinstance(body, Change) else body)
 
 
 def splitter(data):

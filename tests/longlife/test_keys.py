@@ -46,7 +46,7 @@ async def let_time_pass(data, folder, revoke=()):
     home = await homes.load(years_later(data), folder)
     async with homes.serving(home) as (team, interceptor):
         [state] = interceptor.states()
-        await eventually(lambda: not state.timers_due(datetime.now(UTC)))
+        await eventually(lambda: state.next_due > datetime.now(UTC))
         for name in revoke:
             await team.operator.revoke_agent(name)
         await team.operator.agents()

@@ -5,7 +5,7 @@ import hashlib
 import hmac
 import secrets
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import nkeys
@@ -50,13 +50,9 @@ class Authority:
     def system_jwt(self) -> str:
         return _sign(self._operator, self._system, "system", {"type": "account", "limits": _ACCOUNT_LIMITS})
 
-    def account_jwt(self, revocations: Mapping[str, int], issued: int, muted: Iterable[tuple[str, str]] = ()) -> str:
+    def account_jwt(self, revocations: Mapping[str, int], issued: int) -> str:
         """The agents' account. `revocations` maps a public key, or `*`, to the last issue time that is void."""
-        # NATS 2.9 cannot map a `>`. Every operation's name is two tokens.
-        mappings = {
-            subjects.call(*who, "*.*"): [{"subject": subjects.muted(*who, "$1.$2"), "weight": 100}] for who in muted
-        }
-        claims = {"type": "account", "limits": _ACCOUNT_LIMITS, "revocations": dict(revocations), "mappings": mappings}
+        claims = {"type": "account", "limits": _ACCOUNT_LIMITS, "revocations": dict(revocations)}
         return _sign(self._operator, self._agents, "agents", claims, issued)
 
     def public_key(self, tenant: str, name: str, serial: str) -> str:
@@ -66,8 +62,7 @@ class Authority:
         self, tenant: str, name: str, role: str, serial: str, *, issued: int, expires: int | None = None
     ) -> Credentials:
         """An agent's or operator's credential: it publishes its own calls and reads its own replies and inbox."""
-        # NATS checks the right to publish after it has mapped a subject.
-        publish = [subjects.call(tenant, name, ">"), subjects.muted(tenant, name, ">")]
+        publish = [subjects.call(tenant, name, ">")]
         subscribe = [f"{subjects.reply_prefix(tenant, name)}.>", subjects.inbox(tenant, name, ">")]
         key = self._member_key(tenant, name, serial)
         return _user(self._agents, key, (tenant, name, role), publish, subscribe, issued, expires)

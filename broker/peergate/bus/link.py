@@ -10,13 +10,13 @@ import logging
 import os
 import ssl
 from collections.abc import Callable
+from itertools import count
 from typing import Any, Self
 
 import anyio
+from msgspec import json
 from nats import errors
 from nats.aio.client import Client
-from nats.aio.subscription import Subscription
-from nats.protocol.parser import Parser
 
 from peergate.bus.credentials import Credentials
 from peergate.bus.frames import Frame, Splitter
@@ -30,29 +30,37 @@ Sink = Callable[[list[Frame]], None]
 _CREDENTIAL_REFUSED = ("authorization violation", "authentication revoked", "authentication expired")
 
 
-class _Parser(Parser):
-    def __init__(self, client: Client, sink: Sink) -> None:
-        super().__init__(client)
-        self._sink = sink
-
-    def reset(self) -> None:
-        super().reset()
-        self._splitter = Splitter()
-
-    async def parse(self, data: bytes = b"") -> None:
-        frames, lines = self._splitter.feed(data)
-        if frames:
-            self._sink(frames)
-        for line in lines:
-            await super().parse(line)
-
-
 class _Client(Client):
+    def __init__(self, sink: Sink, on_connect: Callable[[], None], no_responders: bool) -> None:
+        super().__init__()
+        self._sink = sink
+        self._on_connect = on_connect
+        self._no_responders = no_responders
+
     def _connect_command(self) -> bytes:
         # This follows the TLS handshake. nats-py never tells the stream about it, so uvloop would warn at every close.
         if self._transport_encrypted:
             self._transport._io_writer._protocol._over_ssl = True  # type: ignore[union-attr]
-        return super()._connect_command()
+        options = json.decode(super()._connect_command().removeprefix(b"CONNECT"))
+        return b"CONNECT %s\r\n" % json.encode(options | {"no_responders": self._no_responders})
+
+    async def _process_connect_init(self) -> None:
+        """From here on, messages go from the socket to the sink, and nats-py's reader gets only the control lines."""
+        await super()._process_connect_init()
+        reader = self._transport._io_reader  # type: ignore[union-attr]
+        split, sink, pass_on = Splitter().feed, self._sink, reader.feed_data
+
+        def feed(data: bytes) -> None:
+            frames, lines = split(data)
+            for line in lines:
+                pass_on(line)
+            if frames:
+                sink(frames)
+
+        reader.feed_data = feed
+        early, reader._buffer[:] = bytes(reader._buffer), b""
+        feed(early)
+        self._on_connect()
 
     async def _process_err(self, err_msg: str) -> None:
         # nats-py closes for good on most server errors, such as being a slow consumer. Reconnect instead.
@@ -65,27 +73,32 @@ class Link:
     """Hands every message to `sink`, which must not raise, and reconnects until closed or the credential is refused.
 
     A `service` link notices a silent server sooner, and once open never gives up: a server that refuses it has lost
-    its accounts, and is about to be given them again.
+    its accounts, and is about to be given them again. Without `no_responders`, the server does not say when nobody
+    heard a publish.
     """
 
-    def __init__(self, sink: Sink, *, on_change: Callable[[], None] = lambda: None, service: bool = False) -> None:
+    def __init__(
+        self,
+        sink: Sink,
+        *,
+        on_change: Callable[[], None] = lambda: None,
+        service: bool = False,
+        no_responders: bool = True,
+    ) -> None:
         self._service = service
-        self._client = _Client()
-        self._client._ps = _Parser(self._client, sink)
+        self._client = _Client(sink, self._greet, no_responders)
         self._on_change = on_change
-        self._subscriptions: dict[str, Subscription] = {}
+        self._subscriptions: dict[str, int] = {}
+        self._numbers = count(1)
         self._opening: asyncio.Future[None] | None = None
         self._closing: asyncio.Task[None] | None = None
+        self.max_payload = self._client.max_payload
         self.failure: PeergateError | None = None
         """Why the link has ended for good."""
 
     @property
     def connected(self) -> bool:
         return self._client.is_connected
-
-    @property
-    def max_payload(self) -> int:
-        return self._client.max_payload
 
     @property
     def server(self) -> dict[str, Any]:
@@ -134,15 +147,20 @@ class Link:
         self._opening = None
         return self
 
-    async def listen(self, subject: str) -> None:
-        """Subscribe. Anything written after this returns reaches the server after the subscription."""
-        if subject not in self._subscriptions:
-            self._subscriptions[subject] = await self._client.subscribe(subject)
-            await self._client._flush_pending(force_flush=True)
+    def listen(self, *subjects: str) -> None:
+        """Subscribe. Anything written after this reaches the server after the subscription."""
+        new = {subject: next(self._numbers) for subject in subjects if subject not in self._subscriptions}
+        self._subscriptions |= new
+        self.write([b"SUB %s %d\r\n" % (subject.encode(), number) for subject, number in new.items()])
 
-    async def ignore(self, subject: str) -> None:
-        if subscription := self._subscriptions.pop(subject, None):
-            await subscription.unsubscribe()
+    def ignore(self, *subjects: str) -> None:
+        numbers = [self._subscriptions.pop(subject, None) for subject in subjects]
+        self.write([b"UNSUB %d\r\n" % number for number in numbers if number])
+
+    def _greet(self) -> None:
+        self.max_payload = self._client.max_payload
+        subjects, self._subscriptions = self._subscriptions, {}
+        self.listen(*subjects)
 
     async def sync(self) -> None:
         """Return once the server has read everything written so far."""
@@ -153,10 +171,12 @@ class Link:
 
     def write(self, publishes: list[bytes]) -> None:
         """Send encoded publishes in one write. With no connection they are dropped, and retries cover that."""
-        if publishes and self._client.is_connected and self._client._transport:
+        if publishes and self._client.is_connected:
             # uvloop raises on a socket that has just closed, before the read loop has noticed.
-            with contextlib.suppress(RuntimeError, OSError):
-                self._client._transport.write(b"".join(publishes))
+            try:  # noqa: SIM105
+                self._client._transport.write(b"".join(publishes))  # type: ignore[union-attr]
+            except (RuntimeError, OSError):
+                pass
 
     async def close(self) -> None:
         self.failure = self.failure or Unavailable("the connection is closed", code="closed")

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import ssl
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 import anyio
 from msgspec import json
@@ -29,14 +29,14 @@ class Resolver:
             raise PeergateError(f"NATS at {url} does not trust this home's keys", hint=hint, code="bad_keys") from None
         except Unavailable as error:
             raise Unavailable(error.message.replace("no broker", "no NATS server", 1)) from None
-        await self.link.listen(f"{self._inbox}.*")
+        self.link.listen(f"{self._inbox}.*")
 
-    async def push(self, revocations: Mapping[str, int], *, issued: int, muted: Iterable[tuple[str, str]] = ()) -> None:
+    async def push(self, revocations: Mapping[str, int], *, issued: int) -> None:
         """Return once a server has stored the list and closed the connections that it names.
 
         `issued` must rise from push to push: when a cluster's nodes compare their copies, the later one wins.
         """
-        jwt = self._authority.account_jwt(revocations, issued, muted).encode()
+        jwt = self._authority.account_jwt(revocations, issued).encode()
         if len(jwt) > self.link.max_payload:
             raise Unavailable(f"{len(revocations):,} revocations do not fit in NATS's max_payload")
         reply = f"{self._inbox}.{secrets.token_hex(8)}".encode()

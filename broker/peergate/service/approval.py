@@ -112,7 +112,7 @@ def approve_by_policy(call: Call, entry: Entry, dossier: Dossier) -> str | None:
     waiting = matches._replace(allow=[rule for rule in matches.allow if rule.verifications])
     askers = {row.proposer, *row.askers} - {row.executor}
     if rule := rules.allowing(waiting, line, askers, line_of, verified=verified):
-        as_broker = Call(call.broker, call.state, call.batch, BROKER, "proposal.approve", call.now)
+        as_broker = Call(call.broker, call.state, call.batch, BROKER, "proposal.approve", call.now, call.limits)
         return approve(as_broker, entry, rule=rule.name).grant
     return None
 

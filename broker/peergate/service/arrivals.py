@@ -4,8 +4,7 @@ from msgspec import Struct
 
 from peergate.service.call import Call
 from peergate.service.members import Member
-from peergate.service.membership import ON_REMOVED
-from peergate.store.ids import IdRows, IdTable
+from peergate.store.ids import IdTable
 
 
 class Arrival(Struct, frozen=True, array_like=True):
@@ -32,10 +31,3 @@ def arrivals(call: Call, recipient: Member, id: str) -> tuple[Arrival, ...]:
 def depth_after(call: Call, *ids: str | None) -> int:
     """The depth of what the caller sends because of these. An id that matches nothing counts as a first message."""
     return 1 + max((each.depth for id in ids if id for each in arrivals(call, call.caller, id)), default=0)
-
-
-@ON_REMOVED.add
-def _forget(call: Call, member: Member) -> None:
-    rows = call[RECEIVED]
-    assert isinstance(rows, IdRows)
-    rows.drop_owner(member.uid)

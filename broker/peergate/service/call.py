@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec import Struct
+
 from peergate import tracing
 from peergate.bus.authority import Authority
 from peergate.bus.link import Link
@@ -25,8 +27,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 LIMITS = Table("limits", Limits)
+"""It has the row `tenant`, or none."""
+DEFAULT_LIMITS = Limits()
 
-_DEFAULT_LIMITS = Limits()
 _THIS_CALLS: Any = object()
 
 
@@ -47,49 +50,41 @@ class Broker:
 class Batch:
     """What happens once the open commit is on disk, and not before."""
 
-    __slots__ = ("callbacks", "publishes", "records", "spans")
+    __slots__ = ("callbacks", "publishes", "spans")
 
     def __init__(self) -> None:
         self.publishes: list[bytes] = []
         self.callbacks: list[Callable[[], object]] = []
-        self.records: list[AuditRecord] = []
         self.spans: list[Span] = []
 
 
-class Call:
+class Call(Struct, eq=False):
     """One request being decided. If its handler raises, everything done through this is taken back."""
 
-    __slots__ = ("_slots", "audited", "batch", "broker", "caller", "id", "now", "op", "state", "traceparent")
-
-    def __init__(self, broker: Broker, state: State, batch: Batch, caller: Member, op: str, now: datetime) -> None:
-        self.broker = broker
-        self.state = state
-        self.batch = batch
-        self.caller = caller
-        self.op = op
-        self.now = now
-        self.id: str | None = None
-        self.traceparent: str | None = None
-        self.audited = False
-        self._slots = state.slots
+    broker: Broker
+    state: State
+    batch: Batch
+    caller: Member
+    op: str
+    now: datetime
+    limits: Limits
+    id: str | None = None
+    traceparent: str | None = None
+    audited: bool = False
 
     def __getitem__(self, slot: Slot[T]) -> T:
-        return self._slots[slot]  # type: ignore[no-any-return]
+        return self.state.slots[slot]  # type: ignore[no-any-return]
 
     @property
     def tenant(self) -> str:
         return self.state.tenant
 
     @property
-    def limits(self) -> Limits:
-        return self._slots[LIMITS].get("tenant") or _DEFAULT_LIMITS
-
-    @property
     def by_operator(self) -> bool:
         return self.caller.role == "operator"
 
     def find_agent(self, name: str) -> Member | None:
-        member: Member | None = self._slots[MEMBERS].get(name)
+        member: Member | None = self.state.slots[MEMBERS].get(name)
         return member if member and member.role == "agent" else None
 
     def agent(self, name: str) -> Member:
@@ -98,10 +93,17 @@ class Call:
         raise NotFound(f"there is no agent named {name}", hint="`peergate agent list` shows them.")
 
     def publish(self, frame: bytes) -> None:
-        self.batch.publishes.append(frame)
+        publishes = self.batch.publishes
+        publishes.append(frame)
+        self.state.undo.append((publishes.pop, ()))
 
     def after_commit(self, callback: Callable[[], object]) -> None:
         self.batch.callbacks.append(callback)
+        self.state.undo.append((self.batch.callbacks.pop, ()))
+
+    def end_after_commit(self, span: "Span") -> None:
+        self.batch.spans.append(span)
+        self.state.undo.append((self.batch.spans.pop, ()))
 
     def audit(
         self,
@@ -144,8 +146,7 @@ class Call:
             facts=facts,
             trace_id=traceparent and traceparent[3:35],
         )
-        self._slots[AUDIT].append(record)
-        self.batch.records.append(record)
+        self.state.slots[AUDIT].append(record)
         self.audited = True
 
     def continue_trace(
@@ -163,5 +164,5 @@ class Call:
         )
         if decision:
             tracing.describe(span, decision)
-        self.batch.spans.append(span)
+        self.end_after_commit(span)
         return tracing.traceparent(span)

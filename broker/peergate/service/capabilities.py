@@ -3,7 +3,6 @@
 from msgspec import Struct
 
 from peergate.service.call import Call
-from peergate.service.letters import Letter
 from peergate.service.mail import SEND_CHECKS
 from peergate.service.members import MEMBERS, Member
 from peergate.service.membership import ON_REMOVED
@@ -51,7 +50,7 @@ def gates(call: Call, member: Member) -> tuple[str, ...]:
 
 
 @SEND_CHECKS.add
-def _may_discuss(call: Call, sender: Member, _: Letter) -> Decision | None:
+def _may_discuss(call: Call, sender: Member, _: str) -> Decision | None:
     return lacks(call, sender, "discuss")
 
 

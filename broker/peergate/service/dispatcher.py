@@ -7,33 +7,33 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from hashlib import sha256
-from typing import Any, TypeVar
+from time import monotonic
+from typing import Any
 
 from msgspec import Raw, Struct, json
 
 from peergate import tracing
 from peergate.bus import frames
 from peergate.service import handlers, spans
-from peergate.service.call import Batch, Broker, Call
-from peergate.service.decoding import decode
-from peergate.service.intake import Request
+from peergate.service.call import DEFAULT_LIMITS, LIMITS, Batch, Broker, Call
+from peergate.service.decoding import TOO_DEEP, Flawed, decode
+from peergate.service.intake import Bundle
 from peergate.service.members import BROKER, MEMBERS, Member
 from peergate.service.membership import ON_REMOVED
 from peergate.service.notices import notify
 from peergate.service.registry import FINISHERS, FORESIGHT, GUARDS, HANDLERS, Later
-from peergate.store.cold import ColdRows, Miss, fetch
+from peergate.store.cold import ColdRows, Miss
 from peergate.store.ids import IdRows, IdTable
 from peergate.store.state import State
 from peergate.wire import subjects
 from peergate.wire.catalog import CATALOG
-from peergate.wire.decision import Decision, Outcome, refuse
-from peergate.wire.errors import Conflict, Forbidden, PeergateError, quote
+from peergate.wire.decision import ACCEPTED, Decision, refuse
+from peergate.wire.errors import Conflict, Forbidden, InvalidRequest, PeergateError, quote
 from peergate.wire.operation import Change, Operation
 from peergate.wire.ops.messages import ACK
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 Answer = bytes | Later[Any]
 
 
@@ -50,6 +50,8 @@ _encode = json.Encoder().encode
 _canonical = json.Encoder(order="deterministic").encode
 # Longer than a copy can wait in a stalled server whose clients have gone elsewhere.
 _COPIES_LIVE_S = 600
+_LEFT_OUT = object()
+"""An empty line in a batch, which keeps the place of a request that is not repeated."""
 _TICK = timedelta(microseconds=1)
 _REVOKED = refuse("revoked", "identity", "This credential has been revoked.")
 _STRAY = refuse("foreign_reply_subject", "identity", "The reply subject is not under the caller's own prefix.")
@@ -74,153 +76,166 @@ class Dispatcher:
         self._broker = broker
         self._state = state
         self._members = state[MEMBERS]
+        self._limits = state[LIMITS]
         self._answers = state[ANSWERS]
-        self._cold = [part for part in state.slots.values() if isinstance(part, ColdRows)]
         self._now = datetime.now(UTC)
 
-    def now(self) -> datetime:
-        """The time, strictly rising, so that it also orders what happened."""
-        now = datetime.now(UTC)
-        self._now = now if now > self._now else self._now + _TICK
-        return self._now
+    def run(self, op: str, job: Callable[[Call], object]) -> None:
+        """Carry out something that the broker does by itself. Raises as `decide` does."""
+        try:
+            job(self._call(BROKER, op))
+        except Exception as error:
+            self._state.roll_back()
+            if isinstance(error, Miss):
+                raise
+            log.exception("%s failed in the tenant %s", op, self._state.tenant)
 
-    async def prepare(self, requests: list[Request]) -> None:
-        """Decode a round, and fetch in one trip the rows that it is likely to read."""
-        for rows in self._cold:
-            rows.forget()
-        state = self._state
-        answers: list[str] = []
-        wanted: dict[ColdRows[Any], list[str]] = {self._answers: answers}
-        call = Call(self._broker, state, self.batch, BROKER, "", self._now)
-        limits = call.limits
-        for request in requests:
-            if request.member is None or request.stray:
-                request.operation = CATALOG.get(request.op)
-                continue
-            # One that was put back from a long round is decoded already.
-            if request.operation is None:
-                decode(request, request.member, state.tenant, limits)
-            if request.error:
-                continue
-            if id := getattr(request.body, "id", None):
-                answers.append(f"{request.member.uid} {id}")
-            call.caller = request.member
-            for foresee in FORESIGHT.get(request.op, ()):
-                for table, key in foresee(call, request.body):
-                    wanted.setdefault(state[table], []).append(key)
-        await fetch(state, wanted)
+    def decide(self, bundle: Bundle, answers: list[Answer], until: float) -> None:
+        """Decide a bundle's next request, and further ones until that time.
 
-    async def run(self, op: str, job: Callable[[Call], object]) -> None:
-        """Carry out something that the broker does by itself."""
-        while True:
-            try:
-                self._atomically(Call(self._broker, self._state, self.batch, BROKER, op, self.now()), job)
-            except Miss as miss:
-                await fetch(self._state, miss.wanted)
-                continue
-            except Exception:
-                log.exception("%s failed in the tenant %s", op, self._state.tenant)
+        Raises `Miss`, with nothing changed by the request that needs the rows, and never anything else.
+        """
+        operation = CATALOG.get(bundle.op)
+        for body in (bundle.bodies or self._decode(bundle))[bundle.decided :]:
+            answers.append(self._decide(bundle, operation, body) if body is not _LEFT_OUT else b"")
+            bundle.decided += 1
+            if monotonic() > until:
+                return
+
+    def foresee(self, bundle: Bundle, wanted: dict[ColdRows[Any], list[str]]) -> None:
+        """Add the rows that a bundle's undecided requests are likely to read."""
+        if bundle.member is None:
             return
+        call, foresight = self._call(bundle.member, bundle.op), FORESIGHT.get(bundle.op, ())
+        for body in (bundle.bodies or self._decode(bundle))[bundle.decided :]:
+            if isinstance(body, Flawed):
+                body = body.body
+            if isinstance(body, Change):
+                if body.id:
+                    wanted.setdefault(self._answers, []).append(f"{call.caller.uid} {body.id}")
+                for foresee in foresight:
+                    for table, key in foresee(call, body):
+                        wanted.setdefault(call[table], []).append(key)
 
-    def decide(self, request: Request) -> Answer:
-        """Raises `Miss` with nothing changed, and never anything else."""
-        member = request.member and self._members.get(request.member.name)
-        if member is None or request.member is None or member.uid != request.member.uid:
-            call = Call(self._broker, self._state, self.batch, BROKER, "request", self.now())
-            call.audit(_REVOKED, sender=request.line.name)
-            return refusal(request.operation, _REVOKED)
+    def _decode(self, bundle: Bundle) -> list[Any]:
+        payloads, limits = bundle.payloads, self._limits.get("tenant", DEFAULT_LIMITS)
+        if bundle.member is None or bundle.stray:
+            bodies: list[Any] = [None] * len(payloads)
+        else:
+            bodies = decode(bundle.op, payloads, bundle.member, self._state.tenant, limits)
+        if bundle.is_batch and not all(payloads):
+            bodies = [body if payload else _LEFT_OUT for payload, body in zip(payloads, bodies, strict=True)]
+        bundle.bodies = bodies
+        return bodies
+
+    def _call(self, caller: Member, op: str) -> Call:
+        """Begin a step that can be rolled back. Its time rises strictly, so that it also orders what happened."""
+        state, now = self._state, datetime.now(UTC)
+        now = self._now = now if now > self._now else self._now + _TICK
+        if now >= state.next_due:
+            state.derived.clear()
+        state.undo.clear()
+        return Call(self._broker, state, self.batch, caller, op, now, self._limits.get("tenant", DEFAULT_LIMITS))
+
+    def _decide(self, bundle: Bundle, operation: Operation[Any, Any] | None, body: Any) -> Answer:
+        member = self._members.get(bundle.line.name)
+        if member is None or bundle.member is None or member.uid != bundle.member.uid:
+            self._call(BROKER, "request").audit(_REVOKED, sender=bundle.line.name)
+            return refusal(operation, _REVOKED)
         # An unknown operation's name is the caller's own text, which the audit trail does not keep.
-        op = request.op if request.operation else "request"
-        call = Call(self._broker, self._state, self.batch, member, op, self.now())
-        if request.stray:
+        call = self._call(member, bundle.op if operation else "request")
+        if bundle.stray:
             call.audit(_STRAY)
             return b""
-        if request.headers:
-            call.traceparent = frames.traceparent(request.headers)
-        traced = spans.begin(self._broker.tracer, call, request) if self._broker.tracer else None
-        try:
-            if request.error:
-                raise request.error
-            result, answer = self._atomically(call, self._carry_out, request)
-        except Miss:
-            raise
-        except Exception as error:
-            result, answer = error, self._failed(call, request, error)
-            # Its frames hold it and the request. Left to the collector, a flood of errors stalls everyone.
-            error.__traceback__ = request.error = None
-        if request.reply.endswith(subjects.AGAIN) and call.id and _is_final_no(result):
+        if bundle.headers:
+            call.traceparent = frames.traceparent(bundle.headers)
+        flaw = None
+        if type(body) is Flawed:
+            flaw, body = body, body.body
+        traced = spans.begin(self._broker.tracer, call, operation, body) if self._broker.tracer else None
+        result: object
+        answer: Answer
+        if flaw and flaw.error:
+            result, answer = flaw.error, self._failed(call, bundle, flaw.error, flaw)
+        else:
+            try:
+                result, answer = self._carry_out(call, bundle, operation, body, flaw)
+            except Exception as error:
+                self._state.roll_back()
+                if isinstance(error, Miss):
+                    raise
+                result, answer = error, self._failed(call, bundle, error, flaw)
+                # Its frames hold it and the request. Left to the collector, a flood of errors stalls everyone.
+                error.__traceback__ = None
+        if bundle.reply.endswith(subjects.AGAIN) and call.id and _is_final_no(result):
             assert isinstance(answer, bytes)
-            refused = Remembered("", Raw(answer), _copy_of(request))
+            refused = Remembered("", Raw(answer), _copy_of(bundle))
             self._answers.put(f"{member.uid} {call.id}", refused, ttl_s=min(_COPIES_LIVE_S, call.limits.id_ttl_s))
         if traced:
             spans.finish(call, traced, result)
         return answer
 
-    def _atomically(self, call: Call, step: Callable[..., T], *arguments: object) -> T:
-        batch = call.batch
-        publishes, callbacks = len(batch.publishes), len(batch.callbacks)
-        records, traced = len(batch.records), len(batch.spans)
-        self._state.undo.clear()
-        try:
-            return step(call, *arguments)
-        except BaseException:
-            self._state.roll_back()
-            del batch.publishes[publishes:], batch.callbacks[callbacks:], batch.records[records:], batch.spans[traced:]
-            raise
-
-    def _carry_out(self, call: Call, request: Request) -> tuple[object, Answer]:
-        operation, body = request.operation, request.body
+    def _carry_out(
+        self, call: Call, bundle: Bundle, operation: Operation[Any, Any] | None, body: Any, flaw: Flawed | None
+    ) -> tuple[object, Answer]:
         assert operation
-        changes = isinstance(body, Change)
-        call.id = body.id if changes else None
-        if call.id:
-            key = f"{call.caller.uid} {call.id}"
-            digest = sha256(call.op.encode() + _canonical(body.content())).hexdigest()[:32]
+        op, changes = call.op, isinstance(body, Change)
+        id = call.id = body.id if changes else None
+        if id:
+            key = f"{call.caller.uid} {id}"
             first = self._answers.get(key)
-            if first and first.only_for:
-                if first.only_for == _copy_of(request):
-                    return None, bytes(first.answer)
-            elif first:
-                if first.digest != digest:
-                    raise Conflict(
-                        f"the id {quote(call.id)} was already used for a different request",
-                        hint="Give each new request its own id.",
-                        code="id_reused",
-                    )
-                return None, _finished(call, operation, bytes(first.answer))
+            digest = sha256(op.encode() + _canonical(body.content())).hexdigest()[:32]
+            if first is not None and (answer := _first_answer(first, id, digest, bundle)):
+                return None, answer if first.only_for else _finished(call, operation, answer)
 
-        if request.forged:
-            call.audit(op="request.forged", outcome="overwritten", facts={"op": call.op, "fields": request.forged})
+        if flaw and flaw.forged:
+            call.audit(op="request.forged", outcome="overwritten", facts={"op": op, "fields": flaw.forged})
             call.audited = False
         for guard in GUARDS:
             if stopped := guard(call, operation, body):
                 call.audit(stopped, to=getattr(body, "to", None))
-                _tell_unheard(call, request, stopped)
+                _tell_unheard(call, bundle, stopped)
                 return stopped, refusal(operation, stopped)
 
-        result = HANDLERS[call.op](call, body)
+        result = HANDLERS[op](call, body)
         if callable(result):
             return None, result
         decision = result if isinstance(result, Decision) else None
-        if changes and not call.audited and operation is not ACK:
+        if not call.audited and changes and operation is not ACK:
             call.audit(decision)
         answer = _encode(result)
-        if decision and decision.outcome is not Outcome.ACCEPTED:
-            _tell_unheard(call, request, decision)
+        if decision and decision.outcome is not ACCEPTED:
+            _tell_unheard(call, bundle, decision)
             if decision.refused:
                 return result, answer
-        if call.id:
+        if id:
             self._answers.put(key, Remembered(digest, Raw(answer)), ttl_s=call.limits.id_ttl_s)
-        return result, _finished(call, operation, answer)
+        return result, _finished(call, operation, answer) if op in FINISHERS else answer
 
-    def _failed(self, call: Call, request: Request, error: Exception) -> bytes:
-        if not isinstance(error, PeergateError):
+    def _failed(self, call: Call, bundle: Bundle, error: Exception, flaw: Flawed | None) -> bytes:
+        if isinstance(error, RecursionError):
+            # What could only just be read cannot be written out again.
+            error = InvalidRequest(TOO_DEEP)
+        elif not isinstance(error, PeergateError):
             fields = {"trace_id": tracing.trace_id(call.traceparent)}
             log.error("%s failed in the tenant %s", call.op, call.tenant, exc_info=error, extra={"fields": fields})
             error = _INTERNAL
-        call.audit(outcome="error", reason=error.code, facts={"forged": request.forged} if request.forged else None)
-        _tell_unheard(call, request, refuse(error.code, "request", "Repeat it with a reply subject to see why."))
+        call.audit(outcome="error", reason=error.code, facts={"forged": flaw.forged} if flaw and flaw.forged else None)
+        _tell_unheard(call, bundle, refuse(error.code, "request", "Repeat it with a reply subject to see why."))
         return _encode(error.reply())
+
+
+def _first_answer(first: Remembered, id: str, digest: str, bundle: Bundle) -> bytes | None:
+    """What a request whose id is known must be told, unless it is to be decided afresh."""
+    if first.only_for:
+        return bytes(first.answer) if first.only_for == _copy_of(bundle) else None
+    if first.digest != digest:
+        raise Conflict(
+            f"the id {quote(id)} was already used for a different request",
+            hint="Give each new request its own id.",
+            code="id_reused",
+        )
+    return bytes(first.answer)
 
 
 @ON_REMOVED.add
@@ -230,8 +245,8 @@ def _forget_ids(call: Call, member: Member) -> None:
             rows.drop_owner(member.uid)
 
 
-def _copy_of(request: Request) -> str:
-    return request.reply.removesuffix(subjects.AGAIN).decode()
+def _copy_of(bundle: Bundle) -> str:
+    return bundle.reply.removesuffix(subjects.AGAIN).decode()
 
 
 def _is_final_no(result: object) -> bool:
@@ -246,8 +261,8 @@ def _finished(call: Call, operation: Operation[Any, Any], answer: bytes) -> Answ
     return partial(finish, call, json.decode(answer, type=operation.reply)) if finish else answer
 
 
-def _tell_unheard(call: Call, request: Request, decision: Decision) -> None:
+def _tell_unheard(call: Call, bundle: Bundle, decision: Decision) -> None:
     """A request without a reply subject gets a notice when it is not accepted."""
-    if not request.reply:
+    if not bundle.reply:
         detail = f"Your {call.op} was {decision.outcome}. {decision.detail}"
         notify(call, call.caller, "request", detail, id=call.id, state=decision.outcome, reason=decision.reason)

@@ -5,7 +5,8 @@ from collections import Counter
 from peergate.rules.limits import passed
 from peergate.service.arrivals import RECEIVED, received_key
 from peergate.service.call import Call
-from peergate.service.letters import Letter, Parcel
+from peergate.service.letters import Parcel
+from peergate.service.mail import route
 from peergate.service.members import MEMBERS, Member
 from peergate.service.settings import may_list
 from peergate.wire.decision import Decision, Outcome, refuse, strictness
@@ -19,16 +20,16 @@ def check_copies(call: Call, parcel: Parcel, copies: int) -> Decision | None:
     return None
 
 
-def ready(call: Call, letter: Letter, recipients: list[Member]) -> None:
-    """Fetch in one trip what delivery will read."""
-    received = call[RECEIVED]
-    if letter.supersedes:
-        received.require([received_key(recipient, letter.supersedes) for recipient in recipients])
-    if call.id:
-        received.require([received_key(recipient, letter.id) for recipient in recipients])
-    else:
-        for recipient in recipients:
-            received.assume_absent(received_key(recipient, letter.id))
+def route_to_all(call: Call, parcel: Parcel, recipients: list[Member], *, count_repeat: bool = True) -> list[Routed]:
+    letter, received = parcel.letter, call[RECEIVED]
+    # One trip to Redis for all that the deliveries will read.
+    ids = filter(None, (letter.supersedes, None if parcel.unseen else letter.id))
+    received.require([received_key(recipient, id) for id in ids for recipient in recipients])
+    routed = []
+    for recipient in recipients:
+        decision, seq, held = route(call, parcel, recipient, count_repeat)
+        routed.append(Routed.of(decision, to=recipient.name, seq=seq, hold=held))
+    return routed
 
 
 def overall(routed: list[Routed], whom: str) -> Decision:

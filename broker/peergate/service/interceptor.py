@@ -23,6 +23,7 @@ from peergate.service.members import MEMBERS, TENANTS, creds_text
 from peergate.service.peers import BEAT_S, Peers, Word
 from peergate.service.revocations import Revocations
 from peergate.service.seat import Seat
+from peergate.service.writer import Writer
 from peergate.store.database import key
 from peergate.store.state import State
 from peergate.store.topology import Store
@@ -47,7 +48,7 @@ class Interceptor:
             replica=replica,
             authority=authority,
             database=store,
-            link=Link(self._receive, service=True),
+            link=Link(self._receive, service=True, no_responders=False),
             revocations=Revocations(store, self.resolver, replica),
             tracer=tracing.tracer("peergate"),
             serve=self.serve,
@@ -87,7 +88,7 @@ class Interceptor:
 
     async def start(self) -> None:
         """Return once every tenant is served."""
-        await self.broker.link.listen(REPLICAS)
+        self.broker.link.listen(REPLICAS)
         self._tasks.start_soon(self._beat)
         self._tasks.start_soon(self.broker.revocations.run)
         await self._discover()
@@ -139,18 +140,20 @@ class Interceptor:
                     seat.step_down()
 
     def _receive(self, received: list[frames.Frame]) -> None:
+        woken: dict[Writer, None] = {}
         for subject, reply, headers, payload in received:
-            parts = subject.split(b".", 4)
-            if len(parts) < 5:
-                if subject == _REPLICAS:
-                    self._hear(payload)
+            if subject == _REPLICAS:
+                self._hear(payload)
                 continue
-            _, _, tenant, name, op = parts
+            _, _, tenant, name, op = subject.split(b".", 4)
             seat = self._seats[tenant]
             if writer := seat.writer:
                 writer.receive(name, op, reply, headers, payload)
+                woken[writer] = None
             elif (excuse := seat.excuse()) and is_own_reply(reply, b"peergate.reply.%s.%s" % (tenant, name)):
                 self.broker.link.write([frames.encode(reply, excuse)])
+        for writer in woken:
+            writer.received()
 
 
 async def operator_creds(store: Store, authority: Authority, tenant: str, name: str) -> str | None:

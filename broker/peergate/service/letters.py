@@ -1,5 +1,6 @@
 """A message between its arrival and its delivery, and how it becomes an envelope."""
 
+from collections.abc import Container
 from datetime import datetime
 from hashlib import sha256
 from typing import Any
@@ -69,10 +70,12 @@ class Release(Struct, frozen=True):
 class Parcel:
     """A letter with the work that is done once, however many receive it."""
 
-    __slots__ = ("_inert", "data_json", "digest", "letter", "text_bytes")
+    __slots__ = ("_inert", "data_json", "digest", "letter", "text_bytes", "unseen")
 
-    def __init__(self, letter: Letter) -> None:
+    def __init__(self, letter: Letter, unseen: bool = False) -> None:
         self.letter = letter
+        self.unseen = unseen
+        """Whether the broker has just made up its id, so that nobody can have received that before."""
         text = letter.text.encode()
         self.text_bytes = len(text)
         self.digest = sha256(text).hexdigest()
@@ -88,10 +91,10 @@ class Parcel:
 
     def sameness(self, sender: str, recipient: str) -> int:
         """Equal for messages that the loop guard counts as identical."""
-        letter = self.letter
-        topic = letter.to if letter.to[0] == "#" else None
-        records = (letter.type, letter.evidence, letter.requested_actions)
-        return hash((sender, recipient, topic, self.digest, self.data_json, letter.in_reply_to, records))
+        it = self.letter
+        topic = it.to if it.to[0] == "#" else None
+        content = (self.digest, self.data_json, it.in_reply_to, it.type, it.evidence, it.requested_actions)
+        return hash((sender, recipient, topic, content))
 
     def envelope(
         self,
@@ -112,7 +115,7 @@ class Parcel:
             where = f"in the conversation {letter.turn.conversation}"
             notes += standing.notes
             if standing.title:
-                sections = [*sections, ("title for the conversation", standing.title)]
+                sections = (*sections, ("title for the conversation", standing.title))
         envelope = Envelope(
             id=letter.id,
             seq=seq,
@@ -158,21 +161,27 @@ class Parcel:
 class _Inert:
     """Every field of a letter that a model may read, neutralised."""
 
-    __slots__ = ("evidence", "kinds", "mentions", "reasoning", "requested_actions", "sections", "text")
+    evidence: tuple[str, ...] = ()
+    requested_actions: tuple[str, ...] = ()
+    reasoning = ""
+    mentions: Container[str] = ()
+    sections: tuple[tuple[str, str], ...] = ()
 
     def __init__(self, letter: Letter, data_json: bytes) -> None:
         self.text, self.kinds = neutralise(letter.text)
-        self.sections: list[tuple[str, str]] = []
-        self.evidence = self._section("evidence", letter.evidence) if letter.evidence else ()
-        actions = letter.requested_actions
-        self.requested_actions = self._section("requested actions, not approved", actions) if actions else ()
-        self.mentions = mentions(letter.text) if "@" in letter.text else ()
-        self.reasoning = self._section("reasoning", (letter.turn.reasoning,))[0] if letter.turn else ""
+        if "@" in letter.text:
+            self.mentions = mentions(letter.text)
+        if letter.evidence:
+            self.evidence = self._section("evidence", letter.evidence)
+        if letter.requested_actions:
+            self.requested_actions = self._section("requested actions, not approved", letter.requested_actions)
+        if letter.turn:
+            [self.reasoning] = self._section("reasoning", (letter.turn.reasoning,))
         if data_json:
             self._section("data, as JSON", (data_json.decode(),))
 
     def _section(self, label: str, items: tuple[str, ...]) -> tuple[str, ...]:
         inert = [neutralise(item) for item in items]
         self.kinds = tuple(dict.fromkeys([*self.kinds, *(kind for item in inert for kind in item.neutralised)]))
-        self.sections.append((label, "\n".join(item.text for item in inert)))
+        self.sections += ((label, "\n".join(item.text for item in inert)),)
         return tuple(item.text for item in inert)

@@ -19,14 +19,14 @@ from peergate.service.settings import inbound_decision, sending_refusal
 from peergate.store.mailboxes import MAILBOXES
 from peergate.store.state import Slot
 from peergate.wire import subjects
-from peergate.wire.decision import Decision, Outcome, accept, refuse, strictness
+from peergate.wire.decision import ACCEPTED, HELD, REFUSED, Decision, accept, refuse, strictness
 from peergate.wire.ops.holds import Hold
-from peergate.wire.ops.messages import Routed
 
 # Room for the trace header, or for the page around an envelope that is read back.
 _PAYLOAD_MARGIN = 1024
 # Stands for the `seq` of a post that passed the gate and, being muted, entered no mailbox.
 _IN_TRANSCRIPT = 0
+_UNASKED = object()
 _MUTED = accept(
     "muted", "conversation.mute", "It is in the transcript only, since its recipient muted the conversation."
 )
@@ -40,10 +40,17 @@ class Buckets(dict[tuple[str, str], float]):
 
 BUCKETS = Slot(lambda _: Buckets())
 
-SEND_CHECKS: Hook[Callable[[Call, Member, Letter], Decision | None]] = Hook()
-"""Asked once a message, and again at its release, with the sender. A refusal stops it for every recipient."""
-PAIR_CHECKS: Hook[Callable[[Call, Member, Member, Letter], Decision | None]] = Hook()
-"""Asked for each recipient, and again at a release, with the sender and the recipient. They can only tighten."""
+SEND_CHECKS: Hook[Callable[[Call, Member, str], Decision | None]] = Hook()
+"""Asked with the sender and the address. A refusal stops a message, or its release, for every recipient.
+
+The answers of these and of `PAIR_CHECKS` are kept in `State.derived`, so they may depend on tables alone.
+"""
+PAIR_CHECKS: Hook[Callable[[Call, Member, Member, str], Decision | None]] = Hook()
+"""Asked with the sender, a recipient and the address. They can only tighten."""
+TOPIC_REFUSALS: Hook[Callable[[Call, Member, Letter], Decision | None]] = Hook()
+"""Like `SEND_CHECKS`, but asked afresh for each letter to a topic."""
+TOPIC_HOLDS: Hook[Callable[[Call, Member, Letter], Decision | None]] = Hook()
+"""Like `PAIR_CHECKS`, but asked afresh for each letter to a topic."""
 ON_DELIVERED: Hook[Callable[[Call, Member, Letter, int], None]] = Hook()
 """Run with the recipient, the letter and its `seq` as it enters the mailbox."""
 ON_ACKED: Hook[Callable[[Call, Member, list[int]], None]] = Hook()
@@ -53,62 +60,72 @@ ON_ACKED: Hook[Callable[[Call, Member, list[int]], None]] = Hook()
 def check_letter(call: Call, sender: Member, parcel: Parcel) -> Decision | None:
     """The refusals that do not depend on the recipient."""
     letter = parcel.letter
-    refusal = sending_refusal(call, sender) or check_size(
-        parcel.text_bytes, letter.data, len(parcel.data_json), call.limits
-    )
-    for check in SEND_CHECKS:
-        refusal = refusal or check(call, sender, letter)
+    refusal: Decision | None = call.state.derived.get((sender.uid, letter.to), _UNASKED)
+    if refusal is _UNASKED:
+        refusal = sending_refusal(call, sender)
+        for check in SEND_CHECKS:
+            refusal = refusal or check(call, sender, letter.to)
+        call.state.derive((sender.uid, letter.to), refusal)
+    refusal = refusal or check_size(parcel.text_bytes, letter.data, len(parcel.data_json), call.limits)
+    if letter.to[0] == "#":
+        for refuses in TOPIC_REFUSALS:
+            refusal = refusal or refuses(call, sender, letter)
     return refusal
 
 
 def judge(call: Call, sender: Member, recipient: Member, letter: Letter) -> Decision:
     """The inbound decision for one recipient, limits aside. It changes nothing."""
-    decision = inbound_decision(call, sender, recipient)
+    decision: Decision | None = call.state.derived.get(key := (sender.uid, letter.to, recipient.uid))
+    if decision is None:
+        decision = _tighten(inbound_decision(call, sender, recipient), PAIR_CHECKS, call, sender, recipient, letter.to)
+        call.state.derive(key, decision)
     if letter.depth and not decision.refused:
         decision = too_deep(letter.depth, call.limits) or decision
-    for check in PAIR_CHECKS:
-        if other := check(call, sender, recipient, letter):
+    if letter.to[0] == "#":
+        decision = _tighten(decision, TOPIC_HOLDS, call, sender, letter)
+    return decision
+
+
+def _tighten(decision: Decision, checks: Iterable[Callable[..., Decision | None]], *facts: object) -> Decision:
+    for check in checks:
+        if other := check(*facts):
             decision = max(decision, other, key=strictness)
     return decision
 
 
-def route(call: Call, parcel: Parcel, recipient: Member, *, count_repeat: bool = True) -> Routed:
-    """Decide the caller's letter for one recipient, then deliver it or hold it, and audit that."""
-    outdated = None
+def route(
+    call: Call, parcel: Parcel, recipient: Member, count_repeat: bool = True
+) -> tuple[Decision, int | None, str | None]:
+    """Decide the caller's letter for one recipient, deliver it or hold it, and audit that. Gives its `seq` or hold."""
+    outdated = seq = held = None
     if parcel.letter.supersedes:
         outdated, parcel = withdrawals.find_held(call, parcel, recipient)
     letter, sender, limits, now = parcel.letter, call.caller, call.limits, call.now.timestamp()
     repeats, sameness = call[REPEATS], parcel.sameness(sender.uid, recipient.uid)
     decision = judge(call, sender, recipient, letter)
-    seq = held = None
-    if decision.outcome is not Outcome.REFUSED:
+    if decision.outcome is not REFUSED:
         repeated = repeats.check(sameness, now, limits) if count_repeat else None
         decision = repeated or _spend_token(call, sender, recipient, now) or decision
-    if decision.outcome is Outcome.ACCEPTED:
+    if decision.outcome is ACCEPTED:
         delivered = _deliver(call, parcel, recipient, call.traceparent, None)
-        decision, seq = (decision, delivered) if isinstance(delivered, int) else (delivered, None)
-        if seq == _IN_TRANSCRIPT:
-            decision, seq = _MUTED, None
-    elif decision.outcome is Outcome.HELD:
+        if isinstance(delivered, Decision):
+            decision = delivered
+        elif delivered == _IN_TRANSCRIPT:
+            decision = _MUTED
+        else:
+            seq = delivered
+    elif decision.outcome is HELD:
         if full := holds.queue_full(call, sender, recipient.name):
             decision = full
         else:
             held = _hold(call, letter, recipient, decision)
-    if decision.outcome is not Outcome.REFUSED:
+    if decision.outcome is not REFUSED:
         if count_repeat:
             repeats.note(sameness, now, limits)
         if outdated:
             withdrawals.cancel_held(call, outdated)
     audit_letter(call, parcel, decision, to=recipient.name, seq=seq, held=held)
-    return Routed(
-        outcome=decision.outcome,
-        reason=decision.reason,
-        rule=decision.rule,
-        detail=decision.detail,
-        to=recipient.name,
-        seq=seq,
-        hold=held,
-    )
+    return decision, seq, held
 
 
 def audit_letter(
@@ -175,14 +192,14 @@ def _deliver(
         return refuse("envelope_too_large", "limits.max_payload", detail)
 
     received, key = call[RECEIVED], received_key(recipient, letter.id)
-    if earlier := received.get(key) or ():
+    if earlier := () if parcel.unseen else received.get(key) or ():
         earlier = tuple(arrival for arrival in earlier if arrival.sender != letter.sender)
     # A reply is remembered for longer, so that a slow loop is counted too.
     ttl_s = max(limits.id_ttl_s, limits.loop_memory_s) if letter.depth or earlier else limits.id_ttl_s
     received.put(key, (*earlier, Arrival(letter.sender, seq, letter.depth, traceparent)), ttl_s=ttl_s)
     mailboxes.append(box, body, original=None if parcel.inert.text == letter.text else letter.text)
-    subject = subjects.inbox(call.tenant, recipient.name, letter.channel).encode()
-    call.publish(frames.encode(subject, body, subjects.ack(call.tenant, recipient.name, seq).encode(), traceparent))
+    subject, ack = subjects.delivery(call.state.tenant, recipient.name, letter.channel)
+    call.publish(frames.encode(subject, body, ack % seq, traceparent))
     if superseded:
         withdrawals.supersede(call, letter, recipient, superseded)
     if letter.expires_at:

@@ -4,7 +4,7 @@ import logging
 import time
 from bisect import bisect_left
 from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from operator import attrgetter
 
@@ -48,14 +48,11 @@ class Meter:
         self._minutes = deque([MinuteCounts(this_minute())], maxlen=MINUTES_KEPT)
         self._unsorted: Counter[tuple[str, str, str | None, str, str | None]] = Counter()
 
-    def committed(self, records: Sequence[AuditRecord], arrivals: Iterable[float]) -> None:
-        """`arrivals` holds the `time.monotonic()` at which each request of the commit came in."""
-        now, latencies = time.monotonic(), self.latencies
-        for arrived in arrivals:
-            latencies[bisect_left(LATENCY_BOUNDS_S, now - arrived)] += 1
-            self.latency_sum_s += now - arrived
-        if not records:
-            return
+    def answered(self, count: int, after_s: float) -> None:
+        self.latencies[bisect_left(LATENCY_BOUNDS_S, after_s)] += count
+        self.latency_sum_s += count * after_s
+
+    def committed(self, records: Sequence[AuditRecord]) -> None:
         if (minute := this_minute()) > self._minutes[-1].minute:
             self._sort()
             self._minutes.append(MinuteCounts(minute))

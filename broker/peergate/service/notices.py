@@ -14,7 +14,7 @@ from peergate.wire.envelope import Notice
 
 def notify(call: Call, member: Member, kind: str, detail: str, **fields: Any) -> None:
     """Tell a member something. Neither `detail` nor a field may hold text that another agent wrote."""
-    subject = subjects.inbox(call.tenant, member.name, subjects.NOTICE).encode()
+    subject, ack = subjects.delivery(call.tenant, member.name, subjects.NOTICE)
     if member.role == "operator":
         # An operator has no mailbox: it hears only what it is listening for.
         notice = Notice(seq=0, origin="broker", kind=kind, detail=detail, sent_at=call.now, **fields)
@@ -29,4 +29,4 @@ def notify(call: Call, member: Member, kind: str, detail: str, **fields: Any) ->
         )
     body = json.encode(Notice(seq=box.seq + 1, origin="broker", kind=kind, detail=detail, sent_at=call.now, **fields))
     mailboxes.append(box, body, notice=True)
-    call.publish(frames.encode(subject, body, subjects.ack(call.tenant, member.name, box.seq).encode()))
+    call.publish(frames.encode(subject, body, ack % box.seq))

@@ -3,14 +3,16 @@
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
 
 from peergate.bus import frames
 from peergate.rules.limits import passed
-from peergate.service.call import LIMITS, Broker, Call
+from peergate.service.call import DEFAULT_LIMITS, LIMITS, Broker, Call
+from peergate.service.decoding import Flawed
 from peergate.service.dispatcher import refusal
-from peergate.service.intake import Intake, Line, Request, is_own_reply
+from peergate.service.hearing import FRAME_BYTES, Hearing
+from peergate.service.intake import Bundle, Intake, is_own_reply
 from peergate.service.mail import acknowledge
 from peergate.service.members import MEMBERS, Member
 from peergate.service.notices import notify
@@ -19,84 +21,126 @@ from peergate.store.state import State
 from peergate.wire import subjects
 from peergate.wire.catalog import CATALOG
 from peergate.wire.decision import refuse
-from peergate.wire.operation import Operation
+from peergate.wire.errors import InvalidRequest
 from peergate.wire.ops.limits import Limits
 from peergate.wire.ops.messages import ACK
 
+Job = tuple[str, Callable[[Call], object]]
+
 # An acknowledgement by reply subject is promised nothing, so it waits this long for a commit that it can share.
 _ACK_WAIT_S = 0.02
-_READ_AHEAD_S = 0.01
-_BACKLOG_BYTES = 1 << 16
-_FRAME_BYTES = 100
-_ACK_PREFIX = f"{subjects.ACK}."
-_DEFAULT_LIMITS = Limits()
+_ACK_PREFIX = f"{subjects.ACK}.".encode()
+_BATCHES = {f"{subjects.BATCH}.{name}".encode(): name for name in CATALOG}
+_TOO_LONG = f"a batch holds at most {subjects.BATCH_LIMIT} requests, one a line"
+
+
+@dataclass
+class _TurnedAway:
+    count: int = 0
+    unheard: bool = False
+    """Whether any had no reply subject."""
 
 
 class Reception:
-    def __init__(self, broker: Broker, state: State, work: asyncio.Event) -> None:
+    def __init__(self, broker: Broker, state: State, wake: Callable[[], None]) -> None:
         self.intake = Intake()
-        self._broker = broker
-        self._state = state
-        self._work = work
+        self.hearing = Hearing(broker.link, state)
+        self.bytes_in = 0
+        self.owes = False
+        """Whether there are `chores`."""
+        self._link = broker.link
+        self._wake = wake
         self._members = state[MEMBERS]
+        self._mailboxes = state[MAILBOXES]
         self._limits = state[LIMITS]
-        self._bytes_in = 0
         self._refusals: list[bytes] = []
         self._acks: dict[str, set[int]] = {}
+        self._ack_timer: asyncio.TimerHandle | None = None
+        self._turned_away: dict[str, _TurnedAway] = {}
+        self._mutes: dict[str, int] = {}
         self._reply_prefix = subjects.reply_prefix(state.tenant, "").encode()
 
     def receive(self, name: bytes, op: bytes, reply: bytes, headers: bytes, payload: bytes) -> None:
-        self._bytes_in += len(payload) + _FRAME_BYTES
-        if self.intake.flooders and not op.startswith(_ACK_PREFIX.encode()) and self.intake.sheds(name):
+        size = len(payload) + len(headers)
+        self.bytes_in += size + 100
+        if name in self.hearing.muted:
             return
-        caller, operation = name.decode(errors="replace"), op.decode(errors="replace")
+        caller = name.decode(errors="replace")
         member = self._members.get(caller)
-        if operation.startswith(_ACK_PREFIX) and len(op) < 20 and op[4:].isdigit():
-            # The server itself sends an empty message to a delivery's reply subject when nobody was listening.
+        if op.startswith(_ACK_PREFIX) and len(op) < 20 and op[4:].isdigit():
+            # A server that is asked to would answer a delivery that nobody heard on its reply subject.
             if member is None or headers.startswith(frames.NO_RESPONDERS):
-                return
+                return self._wasted(caller, size)
             if not reply:
-                return self._note_ack(member, int(op[4:]))
-            operation, payload = ACK.name, b'{"seqs":[%d]}' % int(op[4:])
+                return self._note_ack(member, int(op[4:]), size)
+            op, payload = ACK.name.encode(), b'{"seqs":[%d]}' % int(op[4:])
         stray = bool(reply) and not is_own_reply(reply, self._reply_prefix + name)
-        request = Request(member, operation, reply, headers, payload, stray=stray)
-        limits = self._limits.get("tenant") or _DEFAULT_LIMITS
-        if (limit := self.intake.add(caller, request, limits)) and request.reply:
-            if not self._refusals:
-                asyncio.get_running_loop().call_soon(self._send_refusals)
-            self._refusals.append(frames.encode(reply, _too_many(CATALOG.get(operation), limit, limits)))
-        self._work.set()
+        if stray:
+            reply = b""
+        batch_of = _BATCHES.get(op)
+        operation = batch_of or op.decode(errors="replace")
+        limits = self._limits.get("tenant", DEFAULT_LIMITS)
+        line = self.intake.line(caller, size, limits)
+        if isinstance(line, str):
+            if reply:
+                self._refuse(reply, _too_many(operation, line, limits))
+            return self._turn_away(caller, payload.count(b"\n") + 1 if batch_of else 1, size, not (reply or stray))
+        bundle = Bundle(line, member, operation, reply, headers, [payload], size, time.monotonic(), False, stray)
+        if batch_of and not stray:
+            payloads = payload.split(b"\n", subjects.BATCH_LIMIT)
+            if len(payloads) > subjects.BATCH_LIMIT:
+                bundle.bodies = [Flawed(error=InvalidRequest(_TOO_LONG, code="limit"))]
+            else:
+                bundle.payloads, bundle.is_batch = payloads, True
+        self.intake.add(bundle)
+
+    def chores(self) -> list[Job]:
+        """What is owed to the store for the frames that joined no line."""
+        owed: list[Job] = [(ACK.name, partial(_acknowledge_all, self._acks))] if self._acks else []
+        owed += [("request", partial(_record_overflow, *each)) for each in self._turned_away.items()]
+        owed += [("request.mute", partial(_record_mute, *each)) for each in self._mutes.items()]
+        self._acks, self._turned_away, self._mutes, self.owes = {}, {}, {}, False
+        return owed
+
+    def _note_ack(self, member: Member, seq: int, size: int) -> None:
+        box, noted = self._mailboxes[member.uid], self._acks.get(member.name)
+        if not (seq in box.messages or seq in box.notices) or (noted and seq in noted):
+            return self._wasted(member.name, size)
+        if noted:
+            noted.add(seq)
+        else:
+            self._acks[member.name], self.owes = {seq}, True
+            self._ack_timer = self._ack_timer or asyncio.get_running_loop().call_later(_ACK_WAIT_S, self._acks_due)
+        if size > FRAME_BYTES:
+            self._wasted(member.name, size)
+
+    def _acks_due(self) -> None:
+        self._ack_timer = None
+        self._wake()
+
+    def _refuse(self, reply: bytes, answer: bytes) -> None:
+        if not self._refusals:
+            asyncio.get_running_loop().call_soon(self._send_refusals)
+        self._refusals.append(frames.encode(reply, answer))
 
     def _send_refusals(self) -> None:
         refusals, self._refusals = self._refusals, []
-        self._broker.link.write(refusals)
+        self._link.write(refusals)
 
-    async def read_ahead(self) -> None:
-        """NATS is one queue for all callers. Lines can take turns only for what has been read out of it."""
-        until = time.monotonic() + _READ_AHEAD_S
-        while self._bytes_in > _BACKLOG_BYTES and time.monotonic() < until:
-            self._bytes_in = 0
-            # One turn of the event loop for the socket, and one for its reader.
-            await asyncio.sleep(0)
-            await asyncio.sleep(0)
-        self._bytes_in = 0
+    def _turn_away(self, name: str, count: int, size: int, unheard: bool) -> None:
+        tally = self._turned_away.get(name)
+        if tally is None:
+            tally = self._turned_away[name] = _TurnedAway()
+            self.owes = True
+            self._wake()
+        tally.count += count
+        tally.unheard |= unheard
+        self._wasted(name, size)
 
-    def chores(self) -> list[tuple[str, Callable[[Call], object]]]:
-        """What is owed to the store for the frames that joined no line."""
-        owed: list[tuple[str, Callable[[Call], object]]] = []
-        if self._acks:
-            owed.append((ACK.name, partial(_acknowledge_all, self._acks)))
-            self._acks = {}
-        while self.intake.overflowed:
-            owed.append(("request", partial(_record_overflow, self.intake.overflowed.popitem()[1])))
-        return owed
-
-    def _note_ack(self, member: Member, seq: int) -> None:
-        box = self._state[MAILBOXES][member.uid]
-        if seq in box.messages or seq in box.notices:
-            if not self._acks:
-                asyncio.get_running_loop().call_later(_ACK_WAIT_S, self._work.set)
-            self._acks.setdefault(member.name, set()).add(seq)
+    def _wasted(self, name: str, size: int) -> None:
+        if seconds := self.hearing.wasted(name, size):
+            self._mutes[name], self.owes = seconds, True
+            self._wake()
 
 
 def _acknowledge_all(acks: dict[str, set[int]], call: Call) -> None:
@@ -106,20 +150,21 @@ def _acknowledge_all(acks: dict[str, set[int]], call: Call) -> None:
 
 
 @lru_cache(maxsize=64)
-def _too_many(operation: Operation[Any, Any] | None, limit: str, limits: Limits) -> bytes:
+def _too_many(op: str, limit: str, limits: Limits) -> bytes:
     decision = passed("too_many_in_flight", limit, limits, "Too many requests are waiting for an answer")
-    return refusal(operation, decision)
+    return refusal(CATALOG.get(op), decision)
 
 
-def _record_overflow(line: Line, call: Call) -> None:
+def _record_overflow(name: str, tally: _TurnedAway, call: Call) -> None:
     """One record for all that were turned away, since a record each would let a flood fill the store."""
-    decision = passed("too_many_in_flight", "in_flight", call.limits, f"{line.turned_away:,} requests were turned away")
-    call.audit(decision, sender=line.name, facts={"count": line.turned_away})
-    if line.unheard and (member := call[MEMBERS].get(line.name)):
+    decision = passed("too_many_in_flight", "in_flight", call.limits, f"{tally.count:,} requests were turned away")
+    call.audit(decision, sender=name, facts={"count": tally.count})
+    if tally.unheard and (member := call[MEMBERS].get(name)):
         notify(call, member, "request", decision.detail, state=decision.outcome, reason=decision.reason)
-    if seconds := call.broker.revocations.turned_away(call.tenant, line.name, line.turned_away):
-        muted = refuse("flooding", "limits.in_flight", f"NATS drops all of {line.name}'s calls for {seconds} s.")
-        call.audit(muted, op="request.mute", sender=line.name, facts={"seconds": seconds})
-        if member := call[MEMBERS].get(line.name):
-            notify(call, member, "request", muted.detail, state=muted.outcome, reason=muted.reason)
-    line.turned_away = line.unheard = 0
+
+
+def _record_mute(name: str, seconds: int, call: Call) -> None:
+    muted = refuse("flooding", "limits.in_flight", f"NATS drops all of {name}'s calls for {seconds} s.")
+    call.audit(muted, sender=name, facts={"seconds": seconds})
+    if member := call[MEMBERS].get(name):
+        notify(call, member, "request", muted.detail, state=muted.outcome, reason=muted.reason)

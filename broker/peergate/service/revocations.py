@@ -8,7 +8,6 @@ import anyio
 
 from peergate.bus.resolver import Resolver
 from peergate.service.members import TENANTS, VOID, Void, issued
-from peergate.service.muting import Mutes
 from peergate.store.topology import Store
 from peergate.store.turns import turn
 from peergate.wire.errors import PeergateError
@@ -31,8 +30,6 @@ class Revocations:
         self._owed_since: float | None = None
         self._sent_at: float | None = None
         self._seen: dict[str, Void] = {}
-        self._mutes = Mutes()
-        self._muted: frozenset[tuple[str, str]] = frozenset()
         self.pushed: dict[str, int] | None = None
 
     async def push(self) -> None:
@@ -42,21 +39,13 @@ class Revocations:
             started = time.monotonic()
             if self._current_as_of >= asked:
                 return
-            muted = self._mutes.current()
-            if self._sent_at is None or muted != self._muted or await self._stored() != self.pushed:
+            if self._sent_at is None or await self._stored() != self.pushed:
                 # The list is read under the lease, so a later push never holds less than an earlier one.
                 async with turn(self._store, "account", self._replica) as term:
                     stored = await self._stored()
-                    await self._resolver.push(_shortest(stored), issued=term, muted=muted)
-                self.pushed, self._sent_at, self._muted = stored, started, muted
+                    await self._resolver.push(_shortest(stored), issued=term)
+                self.pushed, self._sent_at = stored, started
             self._current_as_of = started
-
-    def turned_away(self, tenant: str, name: str, count: int) -> int | None:
-        """Count a caller's requests that found no room. If that gets it muted, return for how many seconds."""
-        if seconds := self._mutes.turned_away(tenant, name, count):
-            self.push_again()
-            self._owed_since = time.monotonic() - _PAUSE_S
-        return seconds
 
     def push_soon(self) -> None:
         self._owed_since = self._owed_since or time.monotonic()
@@ -74,8 +63,6 @@ class Revocations:
             await anyio.sleep(_PAUSE_S)
             if self._sent_at and time.monotonic() - self._sent_at > _REFRESH_S:
                 self.push_again()
-            if self._mutes.current() != self._muted:
-                self.push_soon()
             if self._owed_since and time.monotonic() - self._owed_since >= _PAUSE_S and self._resolver.link.connected:
                 self._owed_since = None
                 try:

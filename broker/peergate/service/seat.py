@@ -86,7 +86,7 @@ class Seat:
                 self._failed(group)
             if replica.peers.serve(self.tenant):
                 self.served.set()
-            await (link.listen if self.outage and self.excuse() else link.ignore)(self._calls)
+            (link.listen if self.outage and self.excuse() else link.ignore)(self._calls)
             await anyio.sleep(_RETRY_S)
 
     async def _is_mine_to_take(self) -> bool:
@@ -140,7 +140,8 @@ class Seat:
             await self._settle_credentials(state, writer)
             await anyio.lowlevel.checkpoint_if_cancelled()
             self.writer, self.state = writer, state
-            await broker.link.listen(self._calls)
+            broker.link.ignore(self._calls)
+            writer.hearing.open()
             await broker.link.sync()
             replica.announce()
             level = logging.INFO if self.outage or replica.peers.live() or self.served.is_set() else logging.DEBUG
@@ -167,6 +168,10 @@ class Seat:
             await writer.run()
         finally:
             self.writer = None
+            if writer.hearing.is_open:
+                # Until the next writer, one subscription is enough to make excuses.
+                self._replica.broker.link.listen(self._calls)
+                writer.hearing.close()
 
     def _failed(self, cause: BaseException) -> None:
         while isinstance(cause, BaseExceptionGroup):

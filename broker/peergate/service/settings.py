@@ -26,13 +26,11 @@ class _Remembered:
     """The rules' answers, kept until any row of a table that they are made from changes."""
 
     def __init__(self, state: State) -> None:
-        self.senders: dict[str, Decision | None] = {}
         self.pairs: dict[tuple[str, str], Decision] = {}
         for rows in (state[MEMBERS], state[SETTINGS], state[PAIRS]):
             rows.watch(self._forget)
 
     def _forget(self, *_: object) -> None:
-        self.senders.clear()
         self.pairs.clear()
 
 
@@ -56,10 +54,7 @@ def may_list(call: Call, agent: Member) -> bool:
 
 
 def sending_refusal(call: Call, sender: Member) -> Decision | None:
-    remembered = call[_REMEMBERED].senders
-    if sender.name not in remembered:
-        remembered[sender.name] = inbound.may_send(settings_of(call, sender.name), settings_of(call, EVERYONE))
-    return remembered[sender.name]
+    return inbound.may_send(settings_of(call, sender.name), settings_of(call, EVERYONE))
 
 
 def inbound_decision(call: Call, sender: Member, recipient: Member) -> Decision:

@@ -1,31 +1,30 @@
 """The interceptor's spans. None ends before its commit, and none holds a peer's text."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from peergate import tracing
 from peergate.service.arrivals import arrivals
 from peergate.service.call import Call
-from peergate.service.intake import Request
 from peergate.service.letters import Letter
 from peergate.service.mail import ON_DELIVERED
 from peergate.service.members import Member
 from peergate.wire.decision import Decision
+from peergate.wire.operation import Operation
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer
 
 
-def begin(tracer: "Tracer", call: Call, request: Request) -> "list[Span]":
+def begin(tracer: "Tracer", call: Call, operation: Operation[Any, Any] | None, body: object) -> "list[Span]":
     """Start a request's spans, and make the first the context of all that the request does. May raise `Miss`.
 
     A reply or an action joins the trace of the message that caused it. If it comes with another trace of its own it
     stays there, and a second span in the cause's trace links to it.
     """
-    if not call.traceparent and request.operation and not tracing.is_traced(request.operation):
+    if not call.traceparent and operation and not tracing.is_traced(operation):
         return []
     from opentelemetry.trace import SpanKind
 
-    body = None if request.error else request.body
     attributes = {
         "messaging.system": "peergate",
         "messaging.operation.name": call.op,
@@ -78,4 +77,4 @@ def _delivered(call: Call, recipient: Member, letter: Letter, seq: int) -> None:
             "peergate.inbox_seq": seq,
         }
         parent = tracing.parent(arrivals(call, recipient, letter.id)[-1].traceparent)
-        call.batch.spans.append(tracer.start_span(f"deliver {recipient.name}", parent, SpanKind.PRODUCER, attributes))
+        call.end_after_commit(tracer.start_span(f"deliver {recipient.name}", parent, SpanKind.PRODUCER, attributes))

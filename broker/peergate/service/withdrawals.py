@@ -83,7 +83,7 @@ def find_held(call: Call, parcel: Parcel, recipient: Member) -> tuple[Hold | Non
         if (held.kind, held.sender, held.id) == ("message", sender.name, letter.supersedes):
             body = call[holds.BODIES].get(held.hold)
             inherited = body and json.decode(body.json, type=Letter).supersedes
-            return held, Parcel(replace(letter, supersedes=inherited)) if inherited else parcel
+            return held, Parcel(replace(letter, supersedes=inherited), parcel.unseen) if inherited else parcel
     return None, parcel
 
 

@@ -1,37 +1,40 @@
-"""A tenant's one writer: it decides the next batch while the last one commits, and only then answers."""
+"""A tenant's one writer: it decides the next batch while the last one commits.
+
+It is driven by callbacks, so an idle request goes from NATS's socket to Redis's, and back, with no task in between.
+"""
 
 import asyncio
-import logging
-import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
 from functools import partial
+from time import monotonic
 from typing import Any
 
-import anyio
-from anyio.abc import TaskGroup
 from msgspec import json
 
 from peergate.bus import frames
-from peergate.service.call import Batch, Broker, Call
+from peergate.service.call import Broker, Call
+from peergate.service.committer import Committer
 from peergate.service.dispatcher import Answer, Dispatcher
-from peergate.service.intake import Line, Request
-from peergate.service.meter import METER
-from peergate.service.reception import Reception
-from peergate.service.registry import WHEN_DUE, Later
-from peergate.store.cold import Miss, fetch
+from peergate.service.intake import Bundle, Line
+from peergate.service.reception import Job, Reception
+from peergate.service.registry import WHEN_DUE
+from peergate.store.cold import Fetch, Miss
 from peergate.store.state import State
 from peergate.store.tables import Table
 from peergate.wire.errors import PeergateError, Unavailable
 
-log = logging.getLogger(__name__)
-
-# Intake counts requests, but one of them may be a thousand deliveries, so a round is bounded in time too.
-_ROUND_S = 0.025
+# Between rounds the sockets are read, so that answers leave and newcomers get a place in line.
+_ROUND_S = 0.002
+# No more is decided once the batch behind a running commit has taken this long.
+_BATCH_S = 0.006
+# A caller whose one request takes this long lets a commit go by before its next.
+_SLOW_S = 0.008
+_SHORTEST_TURN, _LONGEST_TURN = 16, 64
+_FORESEEN = 256
+_BACKLOG_BYTES = 1 << 17
 _TICK_S = 0.1
-_TIMERS_A_ROUND = 256
-_BETWEEN_PAUSES = 16
 
 
 def unavailable(cause: str) -> bytes:
@@ -43,20 +46,35 @@ class Writer:
     """Lives as long as one lease. After any doubt about a commit it ends, and a new one loads the state afresh."""
 
     def __init__(self, broker: Broker, state: State) -> None:
-        self._broker = broker
+        self._link = broker.link
         self._state = state
+        self._loop = asyncio.get_running_loop()
+        self._failure: asyncio.Future[BaseException] = self._loop.create_future()
         self._dispatcher = Dispatcher(broker, state)
-        self._jobs: deque[tuple[str, Callable[[Call], object]]] = deque()
-        self._deciding: deque[Request] = deque()
-        self._decided: list[tuple[Request, Answer]] = []
-        self._committing: list[tuple[Request, Answer]] = []
-        self._finishing: set[Request] = set()
-        self._work = asyncio.Event()
-        self._uncommitted = asyncio.Event()
-        self._reception = Reception(broker, state, self._work)
+        self._reception = Reception(broker, state, self._wake)
         self._intake = self._reception.intake
+        on_commit = partial(self._step, self._committed)
+        self._committer = Committer(broker.link, state, self._intake, self._dispatcher, self._spawn, on_commit)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._jobs: deque[Job] = deque()
+        self._foreseen: set[Bundle] = set()
+        self._spent_s = 0.0
+        """On the open batch."""
+        self._round_s = 0.0
+        """On a round that a fetch has interrupted."""
+        self._running = self._woken = self._fetching = False
+        self.hearing = self._reception.hearing
         self.receive = self._reception.receive
         state.submit = self.submit
+
+    def received(self) -> None:
+        """Call after the frames of one read."""
+        backlog, self._reception.bytes_in = self._reception.bytes_in > _BACKLOG_BYTES, 0
+        if backlog:
+            # NATS is one queue for all callers, and lines can take turns only for what has been read out of it.
+            self._wake()
+        elif self._intake.ready and not self._woken:
+            self._step(self._work)
 
     async def submit(self, op: str, job: Callable[[Call], object]) -> None:
         """Have the broker itself do something, and return once that is on disk."""
@@ -67,133 +85,168 @@ class Writer:
             call.after_commit(done.set)
 
         self._jobs += [(op, carry_out), (op, lambda call: call.after_commit(committed.set))]
-        self._work.set()
+        self._wake()
         await committed.wait()
         if not done.is_set():
             raise PeergateError(f"the broker failed on {op}", code="internal")
 
     async def run(self) -> None:
         """Ends only by raising, or by being cancelled. Either way every waiting caller is answered."""
-        cause = "it is stopping"
+        cause, self._running = "it is stopping", True
         try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._decide_for_ever)
-                tasks.start_soon(self._commit_for_ever, tasks)
-                tasks.start_soon(self._keep_time)
-        except* Unavailable as group:
-            cause = str(group.exceptions[0])
+            self._spawn(self._committer.express.keep())
+            self._wake()
+            while not self._failure.done():
+                await asyncio.wait([self._failure], timeout=_TICK_S)
+                if self._state.next_due <= datetime.now(UTC):
+                    self._wake()
+            raise self._failure.result()
+        except Unavailable as error:
+            cause = str(error)
             raise
         finally:
-            self._turn_all_away(unavailable(cause))
+            self._running = False
+            for task in self._tasks:
+                task.cancel()
+            answer, waiting = unavailable(cause), self._committer.unanswered().union(self._intake.undecided())
+            self._link.write([frames.encode(bundle.reply, answer) for bundle in waiting if bundle.reply])
 
-    async def _decide_for_ever(self) -> None:
-        dispatcher = self._dispatcher
-        while True:
-            await self._work.wait()
-            await self._reception.read_ahead()
-            self._work.clear()
-            requests = self._intake.take()
-            self._deciding += requests
-            await dispatcher.prepare(requests)
-            await self._housekeep()
-            until = time.monotonic() + _ROUND_S
-            while self._deciding:
-                try:
-                    answer = dispatcher.decide(self._deciding[0])
-                except Miss as miss:
-                    await fetch(self._state, miss.wanted)
-                else:
-                    self._decided.append((request := self._deciding.popleft(), answer))
-                    if time.monotonic() > until:
-                        await self._give_way(request.line)
-                    # Answers that are on disk leave now, so that their callers work while this round is decided.
-                    if self._committing and len(self._deciding) % _BETWEEN_PAUSES == 1:
-                        await asyncio.sleep(0)
-            self._uncommitted.set()
-            if self._intake or self._state.timers_due(dispatcher.now()):
-                self._work.set()
-                await asyncio.sleep(0)
+    def _step(self, step: Callable[..., None], *arguments: object) -> None:
+        """Every callback enters here, so that none runs after the end, and an error in one ends the writer."""
+        if self._running:
+            try:
+                step(*arguments)
+            except Exception as error:
+                self._fail(error)
 
-    async def _give_way(self, slow: Line) -> None:
-        """End a long round. What it decided is answered, and whoever came meanwhile goes before the slow caller."""
-        committed = asyncio.Event()
-        self._dispatcher.batch.callbacks.append(committed.set)
-        self._uncommitted.set()
-        await committed.wait()
-        self._intake.put_back(self._deciding, last=slow)
-        self._deciding.clear()
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """A task group cannot be joined from a callback."""
+        if not self._running:
+            return work.close()
+        self._tasks.add(task := self._loop.create_task(work))
+        task.add_done_callback(self._reap)
 
-    async def _housekeep(self) -> None:
-        run = self._dispatcher.run
-        for op, chore in self._reception.chores():
-            await run(op, chore)
-        for _ in range(_TIMERS_A_ROUND):
-            if not self._state.timers_due(self._dispatcher.now()):
-                break
-            if timer := self._state.pop_timer():
-                await run("timer", partial(_fire, *timer))
-        while self._jobs:
-            await run(*self._jobs.popleft())
+    def _reap(self, task: "asyncio.Task[None]") -> None:
+        self._tasks.remove(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._fail(error)
 
-    async def _commit_for_ever(self, tasks: TaskGroup) -> None:
-        state, dispatcher = self._state, self._dispatcher
-        while True:
-            await self._uncommitted.wait()
-            self._uncommitted.clear()
-            batch, dispatcher.batch = dispatcher.batch, Batch()
-            self._committing, self._decided = self._decided, []
-            if commands := state.seal():
-                await state.lease.commit(commands)
-            state.committed()
+    def _fail(self, error: BaseException) -> None:
+        if self._running:
+            self._running = False
+            self._failure.set_result(error)
 
-            publishes = batch.publishes
-            for request, answer in self._committing:
-                if isinstance(answer, bytes):
-                    self._answer(request, answer, publishes)
-                else:
-                    self._finishing.add(request)
-                    tasks.start_soon(self._finish, request, answer)
-            answered, self._committing = self._committing, []
-            self._broker.link.write(publishes)
-            state[METER].committed(batch.records, [request.arrived for request, _ in answered])
-            for span in batch.spans:
-                span.end()
-            for callback in batch.callbacks:
-                callback()
+    def _wake(self) -> None:
+        if not self._woken:
+            self._woken = True
+            self._loop.call_soon(self._awake)
 
-    async def _finish(self, request: Request, later: Later[Any]) -> None:
+    def _awake(self) -> None:
+        self._woken = False
+        self._step(self._work)
+
+    def _work(self) -> None:
+        if self._fetching or (self._spent_s > _BATCH_S and self._committer.committing):
+            return
+        started = monotonic()
+        until = started + max(_ROUND_S - self._round_s, 0)
         try:
-            answer = json.encode(await later())
-        except PeergateError as error:
-            answer = json.encode(error.reply())
-        except Exception:
-            log.exception("%s failed in the tenant %s", request.op, self._state.tenant)
-            answer = json.encode(PeergateError("the broker failed while answering", code="internal").reply())
-        self._finishing.discard(request)
-        publishes: list[bytes] = []
-        self._answer(request, answer, publishes)
-        self._broker.link.write(publishes)
+            self._housekeep(until)
+            self._take_turns(until)
+        except Miss as miss:
+            self._round_s += monotonic() - started
+            return self._fetch(miss)
+        finally:
+            self._spent_s += monotonic() - started
+        self._round_s = 0.0
+        if not self._foreseen:
+            self._state.forget_fetched()
+        if not self._committer.committing:
+            self._commit()
+        if self._intake.ready or self._jobs or self._state.next_due <= datetime.now(UTC):
+            self._wake()
 
-    def _answer(self, request: Request, answer: bytes, publishes: list[bytes]) -> None:
-        self._intake.done(request)
-        if request.reply:
-            if len(answer) > self._broker.link.max_payload:
-                problem = f"the answer is {len(answer):,} bytes, more than NATS's max_payload"
-                answer = json.encode(PeergateError(problem, hint="Ask for less.", code="reply_too_large").reply())
-            publishes.append(frames.encode(request.reply, answer))
-
-    async def _keep_time(self) -> None:
+    def _housekeep(self, until: float) -> None:
+        jobs, state = self._jobs, self._state
+        if self._reception.owes:
+            jobs += self._reception.chores()
         while True:
-            await asyncio.sleep(_TICK_S)
-            if self._state.timers_due(datetime.now(UTC)):
-                self._work.set()
+            while jobs:
+                self._dispatcher.run(*jobs[0])
+                jobs.popleft()
+            if state.next_due > datetime.now(UTC) or monotonic() > until:
+                return
+            if timer := state.pop_timer():
+                jobs.append(("timer", partial(_fire, *timer)))
 
-    def _turn_all_away(self, answer: bytes) -> None:
-        waiting = [request for request, _ in self._committing + self._decided]
-        waiting += [*self._finishing, *self._deciding]
-        while taken := self._intake.take():
-            waiting += taken
-        self._broker.link.write([frames.encode(request.reply, answer) for request in waiting if request.reply])
+    def _take_turns(self, until: float) -> None:
+        """Each caller's requests in order, and no caller's for long while another waits."""
+        intake = self._intake
+        for _ in range(len(intake.ready)):
+            line = intake.ready[0]
+            self._take_turn(line, until)
+            over_s = monotonic() - until
+            intake.end_turn(rest=over_s > _SLOW_S)
+            if line.resting:
+                self._committer.after_next(partial(self._let_others_first, line))
+            if over_s > 0:
+                return
+
+    def _take_turn(self, line: Line, until: float) -> None:
+        # A third of what a caller has in flight, so that it, the interceptor and Redis each have some to work on.
+        left, waiting = min(max(line.count // 3, _SHORTEST_TURN), _LONGEST_TURN), line.waiting
+        while left > 0 and waiting:
+            bundle, answers = waiting[0], list[Answer]()
+            first = bundle.decided
+            try:
+                self._dispatcher.decide(bundle, answers, until)
+            finally:
+                if answers:
+                    self._committer.decided.append((bundle, first, answers))
+            if bundle.decided < len(bundle.payloads):
+                return
+            waiting.popleft()
+            if bundle in self._foreseen:
+                self._foreseen.remove(bundle)
+                if not self._foreseen:
+                    self._state.forget_fetched()
+            left = left - len(answers) if monotonic() < until else 0
+
+    def _let_others_first(self, line: Line) -> None:
+        self._committer.after_next(partial(self._end_rest, line))
+
+    def _end_rest(self, line: Line) -> None:
+        self._intake.wake(line)
+        self._wake()
+
+    def _fetch(self, miss: Miss) -> None:
+        """Fetch what is missing, and with it the rows that the next requests are likely to read."""
+        wanted = miss.wanted
+        if not self._foreseen:
+            left = _FORESEEN
+            for bundle in self._intake.upcoming(max(_FORESEEN // (len(self._intake.ready) or 1), 1)):
+                self._dispatcher.foresee(bundle, wanted)
+                self._foreseen.add(bundle)
+                if (left := left - len(bundle.payloads)) <= 0:
+                    break
+        self._fetching, fetch = True, Fetch(wanted)
+        read = partial(self._state.database.read, *fetch.command)
+        self._committer.express.send(fetch.command, read, partial(self._step, self._fetched, fetch))
+
+    def _fetched(self, fetch: Fetch, answer: Any) -> None:
+        fetch.arrived(answer)
+        self._fetching = False
+        self._work()
+
+    def _commit(self) -> None:
+        self._spent_s = 0.0
+        self._committer.start()
+
+    def _committed(self, _: object) -> None:
+        self._committer.finish()
+        if self._spent_s:
+            self._commit()
+            self._wake()
 
 
 def _fire(name: str, key: str, call: Call) -> None:

@@ -3,7 +3,7 @@
 Old blocks move to files, and readers pass from one to the other without noticing.
 """
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 
 from anyio import to_thread
 
@@ -38,12 +38,15 @@ class AuditTrail(Part):
     def __init__(self, state: State) -> None:
         self._state = state
         self._key = state.key("audit")
+        self._head_at = state.key("head")
         head = state.lease.head
         self._chain = Chain(int(head.get("audit_seq", 0)), head.get("audit_hash", GENESIS))
         self._pending: list[AuditRecord] = []
         self._unappend = (self._pending.pop, ())
         self.head = (self._chain.seq, self._chain.hash)
         """The number and hash of the last committed record."""
+        self.sealed: list[AuditRecord] = []
+        """The records of the last drain, until someone takes them."""
         self.archive: Archive | None = None
 
     def append(self, record: AuditRecord) -> None:
@@ -51,14 +54,17 @@ class AuditTrail(Part):
         self._state.undo.append(self._unappend)
         self._state.changed[self] = None
 
-    def drain(self) -> Iterator[Command]:
+    def drain(self) -> list[Command]:
         chain = self._chain
-        for start in range(0, len(self._pending), _BLOCK):
-            lines = b"\n".join(map(chain.append, self._pending[start : start + _BLOCK]))
-            yield ("XADD", self._key, f"{chain.seq}-0", "records", lines)
-        if self._pending:
-            yield ("HSET", self._state.key("head"), "audit_seq", str(chain.seq), "audit_hash", chain.hash)
+        records = self.sealed = self._pending.copy()
         self._pending.clear()
+        commands: list[Command] = []
+        for start in range(0, len(records), _BLOCK):
+            lines = b"\n".join(map(chain.append, records[start : start + _BLOCK]))
+            commands.append(("XADD", self._key, f"{chain.seq}-0", "records", lines))
+        if records:
+            commands.append(("HSET", self._head_at, "audit_seq", chain.seq, "audit_hash", chain.hash))
+        return commands
 
     def committed(self) -> None:
         self.head = (self._chain.seq, self._chain.hash)

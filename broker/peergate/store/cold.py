@@ -10,8 +10,10 @@ from peergate.store.state import Part, Slot, State
 
 V = TypeVar("V")
 
+Writes = dict[str, tuple[V | None, float | None]]
+"""Each row, or None for one that is deleted, with its time to live."""
+
 _encode = json.Encoder().encode
-_UNKNOWN: Any = object()
 
 
 class Miss(Exception):
@@ -36,16 +38,16 @@ class ColdRows(Part, Generic[V]):
         self._table = table
         self._state = state
         self._prefix = state.key(f"{table.name}:")
-        # Holds what was fetched for this round, and every write that Redis may not have yet. None is no row.
-        self._known: dict[str, V | None] = {}
-        self._dirty: dict[str, float | None] = {}
-        self._committing: dict[str, float | None] = {}
+        self._dirty: Writes[V] = {}
+        self._committing: Writes[V] = {}
+        self._fetched: dict[str, V | None] = {}
 
     def get(self, key: str) -> V | None:
-        row = self._known.get(key, _UNKNOWN)
-        if row is _UNKNOWN:
-            raise Miss(self, [key])
-        return row
+        if written := self._dirty.get(key) or self._committing.get(key):
+            return written[0]
+        if key in self._fetched:
+            return self._fetched[key]
+        raise Miss(self, [key])
 
     def require(self, keys: Iterable[str]) -> None:
         """Fetch many rows in one round trip, before a loop of `get`."""
@@ -53,61 +55,62 @@ class ColdRows(Part, Generic[V]):
             raise Miss(self, missing)
 
     def missing(self, keys: Iterable[str]) -> list[str]:
-        return [key for key in keys if key not in self._known]
-
-    def assume_absent(self, key: str) -> None:
-        """Skip the fetch for a key that holds a fresh random id."""
-        self._known.setdefault(key, None)
+        return [key for key in keys if not (key in self._fetched or key in self._dirty or key in self._committing)]
 
     def put(self, key: str, row: V | None, *, ttl_s: float | None = None) -> None:
         """Store a row, or delete it with None. Without `ttl_s`, something must delete it later."""
-        before = (key, self._known.get(key, _UNKNOWN), self._dirty.get(key, _UNKNOWN))
-        self._state.undo.append((self._restore, before))
-        self._state.changed[self] = None
-        self._known[key] = row
-        self._dirty[key] = ttl_s
+        dirty, state = self._dirty, self._state
+        state.undo.append((dirty.__setitem__, (key, dirty[key])) if key in dirty else (dirty.pop, (key,)))
+        state.changed[self] = None
+        dirty[key] = (row, ttl_s)
 
     def delete(self, key: str) -> None:
         self.put(key, None)
 
     async def stored(self, keys: list[str]) -> list[V | None]:
         """Committed rows, straight from Redis, for a query that runs after the commit."""
-        values = await self._state.database.read("MGET", *(self._prefix + key for key in keys)) if keys else []
-        return [None if value is None else self._table.decode(value) for value in values]
+        return self._read(keys, iter(await self._state.database.read("MGET", *self._places(keys)))) if keys else []
 
-    def forget(self) -> None:
-        """Drop what can be fetched again."""
-        if self._known:
-            known = self._known
-            self._known = {key: known[key] for pending in (self._committing, self._dirty) for key in pending}
-
-    def drain(self) -> Iterator[Command]:
+    def drain(self) -> list[Command]:
         self._committing, self._dirty = self._dirty, {}
-        prefix, known = self._prefix, self._known
-        for key, ttl_s in self._committing.items():
-            row = known[key]
-            if row is None:
-                yield ("UNLINK", prefix + key)
-            elif ttl_s is None:
-                yield ("SET", prefix + key, _encode(row))
-            else:
-                yield ("SET", prefix + key, _encode(row), "PX", int(ttl_s * 1000) + 1)
+        return self._write(self._committing)
 
     def committed(self) -> None:
+        if self._fetched:
+            self._fetched.update({key: written[0] for key, written in self._committing.items()})
         self._committing = {}
 
-    def _restore(self, key: str, row: Any, ttl_s: Any) -> None:
-        for mapping, value in ((self._known, row), (self._dirty, ttl_s)):
-            if value is _UNKNOWN:
-                del mapping[key]
-            else:
-                mapping[key] = value
+    def _write(self, writes: Writes[V]) -> list[Command]:
+        return [store(self._prefix + key, row, ttl_s) for key, (row, ttl_s) in writes.items()]
+
+    def _places(self, keys: list[str]) -> list[str]:
+        """The Redis keys whose values `_read` takes."""
+        return [self._prefix + key for key in keys]
+
+    def _read(self, keys: list[str], values: Iterator[bytes | None]) -> list[V | None]:
+        return [None if value is None else self._table.decode(value) for _, value in zip(keys, values, strict=False)]
 
 
-async def fetch(state: State, wanted: Mapping[ColdRows[Any], list[str]]) -> None:
-    """Bring rows of several tables into memory in one round trip. Nothing may be decided meanwhile."""
-    missing = [(rows, key) for rows, keys in wanted.items() for key in rows.missing(keys)]
-    if missing:
-        values = await state.database.read("MGET", *(rows._prefix + key for rows, key in missing))
-        for (rows, key), value in zip(missing, values, strict=True):
-            rows._known[key] = None if value is None else rows._table.decode(value)
+def store(place: str, value: object, ttl_s: float | None) -> Command:
+    if value is None:
+        return ("UNLINK", place)
+    if ttl_s is None:
+        return ("SET", place, _encode(value))
+    return ("SET", place, _encode(value), "PX", int(ttl_s * 1000) + 1)
+
+
+class Fetch:
+    """Brings rows of several tables into memory in one round trip. Nothing may be decided meanwhile."""
+
+    def __init__(self, wanted: Mapping[ColdRows[Any], list[str]]) -> None:
+        self._wanted = {rows: rows.missing(keys) for rows, keys in wanted.items()}
+        self.command = ["MGET"]
+        for rows, keys in self._wanted.items():
+            self.command += rows._places(keys)
+
+    def arrived(self, answer: list[bytes | None]) -> None:
+        values = iter(answer)
+        for rows, keys in self._wanted.items():
+            if not rows._fetched:
+                rows._state.fetched.append(rows._fetched)
+            rows._fetched.update(zip(keys, rows._read(keys, values), strict=True))

@@ -32,7 +32,7 @@ def key(tenant: str, name: str) -> str:
 
 
 @cache
-def _script(name: str, when_full: bool) -> tuple[str, bytes]:
+def script_of(name: str, when_full: bool) -> tuple[str, bytes]:
     source = files(__package__).joinpath(f"{name}.lua").read_bytes()
     if when_full:
         source = source.replace(b"#!lua\n", b"#!lua flags=allow-oom\n", 1)
@@ -59,7 +59,7 @@ class Database:
         self, script: str, keys: Sequence[str], *args: str | int | bytes, replicas: int = 0, when_full: bool = False
     ) -> Any:
         """Run one of this package's Lua files, and wait until that many replicas have what it wrote."""
-        digest, source = _script(script, when_full)
+        digest, source = script_of(script, when_full)
         wait = [("WAIT", replicas, _WAIT_MS)] if replicas else []
         heirs = self.heirs
         if heirs and heirs > replicas > 0:

@@ -1,23 +1,38 @@
-"""Cold tables keyed by a caller's ids, which can tell that an id is new without asking Redis.
+"""Cold tables keyed by a caller's ids. They take any ids, and are faster for those that rise, as `new_id`'s do.
 
 For each owner, and each length of id, the table remembers the highest ending that it has ever stored. An id with a
-higher ending cannot be there. That holds for any ids, and it saves the round trip for ids that rise, as counters and
-`wire.names.new_id` do.
+higher ending cannot be there, which saves asking Redis.
+
+New rows of one commit whose endings differ only in their last two characters share one Redis key, a page. A page is
+written once. A row that is written later gets a key of its own, which counts before the page.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
+from operator import itemgetter
 from typing import Generic
 
-from peergate.store.cold import ColdRows, ColdTable, Miss, V
+from msgspec import Raw, json
+
+from peergate.store.cold import ColdRows, ColdTable, V, Writes, store
 from peergate.store.database import Command
 from peergate.store.state import State, variadic
-from peergate.wire.names import ID_CLOCK_DIGITS, ID_LENGTH_LIMIT
+from peergate.wire.names import ID_CLOCK_DIGITS
+
+Endings = dict[str, dict[int, str]]
+"""By owner, and by the length of the key."""
 
 _RECENT = 8192
+_NONE: dict[int, str] = {}
+_ENDING = slice(-ID_CLOCK_DIGITS, None)
+_PAGE = slice(-ID_CLOCK_DIGITS, -2)
+_ending = itemgetter(_ENDING)
+_page_rows = json.Decoder(dict[str, Raw]).decode
 
 
 class IdTable(ColdTable[V], Generic[V]):
-    """Its keys are an owner, a space and an id."""
+    """Its keys are an owner, a space and an id. Its rows expire, and are never deleted."""
 
     def open(self, state: State) -> "IdRows[V]":
         return IdRows(self, state)
@@ -26,61 +41,81 @@ class IdTable(ColdTable[V], Generic[V]):
 class IdRows(ColdRows[V], Generic[V]):
     def __init__(self, table: ColdTable[V], state: State) -> None:
         super().__init__(table, state)
-        self._stored_at = state.key(f"{table.name}-highest")
-        self._highest: dict[str, str] = {}
-        self._raised: set[str] = set()
+        self._highest_at = state.key(f"{table.name}-highest")
+        self._page_prefix = state.key(f"{table.name}-page:")
+        self._highest: Endings = {}
+        self._dropped: list[str] = []
         # Ids from several processes rise only roughly. So the bar lags behind, and the keys above it are listed.
-        self._bar: dict[str, str] = {}
+        self._bar: Endings = {}
         self._recent: set[str] = set()
 
     def get(self, key: str) -> V | None:
-        if key not in self._known and self.missing((key,)):
-            raise Miss(self, [key])
-        return self._known[key]
+        return None if self._is_new(key) else super().get(key)
 
     def missing(self, keys: Iterable[str]) -> list[str]:
-        missing = []
-        for key in keys:
-            if key in self._known:
-                continue
-            if key[-ID_CLOCK_DIGITS:] > self._bar.get(_family(key), "") and key not in self._recent:
-                self._known[key] = None
-            else:
-                missing.append(key)
-        return missing
-
-    def put(self, key: str, row: V | None, *, ttl_s: float | None = None) -> None:
-        # None of this is rolled back, since too high a bar only costs a fetch.
-        super().put(key, row, ttl_s=ttl_s)
-        family, ending = _family(key), key[-ID_CLOCK_DIGITS:]
-        if ending > self._highest.get(family, ""):
-            self._highest[family] = ending
-            self._raised.add(family)
-        self._recent.add(key)
-        if len(self._recent) > _RECENT + len(self._highest):
-            self._bar, self._recent = dict(self._highest), set()
+        return super().missing([key for key in keys if not self._is_new(key)])
 
     def drop_owner(self, owner: str) -> None:
         """For an owner that will never be asked about again. Its rows expire by themselves."""
-        for length in range(ID_LENGTH_LIMIT + 1):
-            family = _family(f"{owner} {'.' * length}")
-            if (ending := self._highest.pop(family, None)) is not None:
-                self._state.undo.append((self._highest.__setitem__, (family, ending)))
-                self._raised.add(family)
-                self._state.changed[self] = None
+        self._dropped.append(owner)
+        self._state.undo.append((self._dropped.pop, ()))
+        self._state.changed[self] = None
 
     async def load(self) -> None:
-        async for family, ending in self._state.database.read_hash(self._stored_at):
-            self._highest[family.decode()] = ending.decode()
-        self._bar = dict(self._highest)
+        async for field, ending in self._state.database.read_hash(self._highest_at):
+            owner, length = field.decode().split(" ")
+            self._highest.setdefault(owner, {})[int(length)] = ending.decode()
+        self._raise_bar()
 
-    def drain(self) -> Iterator[Command]:
-        yield from super().drain()
-        raised, self._raised = self._raised, set()
-        kept = [part for family in raised if family in self._highest for part in (family, self._highest[family])]
-        yield from variadic("HSET", self._stored_at, kept)
-        yield from variadic("HDEL", self._stored_at, [family for family in raised if family not in self._highest])
+    def _is_new(self, key: str) -> bool:
+        return (
+            key[_ENDING] > self._bar.get(key.partition(" ")[0], _NONE).get(len(key), "")
+            and key not in self._recent
+            and key not in self._dirty
+        )
 
+    def _raise_bar(self) -> None:
+        self._bar, self._recent = {owner: endings.copy() for owner, endings in self._highest.items()}, set()
 
-def _family(key: str) -> str:
-    return f"{key.partition(' ')[0]} {len(key)}"
+    def _write(self, writes: Writes[V]) -> list[Command]:
+        pages: dict[tuple[str, int, str, float | None], dict[str, V | None]] = defaultdict(dict)
+        for key, (row, ttl_s) in writes.items():
+            pages[key.partition(" ")[0], len(key), key[_PAGE], ttl_s][key] = row
+        commands: list[Command] = []
+        raised: dict[str, str] = {}
+        for (owner, length, page, ttl_s), rows in sorted(pages.items()):
+            endings = self._highest.setdefault(owner, {})
+            highest = endings.get(length, "")
+            if len(rows) > 1 and page > highest[:-2]:
+                commands.append(store(f"{self._page_prefix}{owner} {length} {page}", rows, ttl_s))
+            else:
+                for key, row in rows.items():
+                    commands.append(store(self._prefix + key, row, ttl_s))
+            if (ending := max(map(_ending, rows))) > highest:
+                endings[length] = raised[f"{owner} {length}"] = ending
+        commands += variadic("HSET", self._highest_at, [*chain(*raised.items())])
+        if self._dropped:
+            gone = [f"{owner} {length}" for owner in self._dropped for length in self._highest.pop(owner, ())]
+            commands += variadic("HDEL", self._highest_at, gone)
+            self._dropped.clear()
+        self._recent.update(writes)
+        if len(self._recent) > _RECENT + len(self._highest):
+            self._raise_bar()
+        return commands
+
+    def _places(self, keys: list[str]) -> list[str]:
+        return [*super()._places(keys), *dict.fromkeys(map(self._page_of, keys))]
+
+    def _read(self, keys: list[str], values: Iterator[bytes | None]) -> list[V | None]:
+        rows = super()._read(keys, values)
+        paged: dict[str, Raw] = {}
+        for _, page in zip(dict.fromkeys(map(self._page_of, keys)), values, strict=False):
+            if page:
+                paged |= _page_rows(page)
+        decode = self._table.decode
+        return [
+            decode(paged[key]) if row is None and key in paged else row for key, row in zip(keys, rows, strict=True)
+        ]
+
+    def _page_of(self, key: str) -> str:
+        return f"{self._page_prefix}{key.partition(' ')[0]} {len(key)} {key[_PAGE]}"

@@ -2,15 +2,17 @@
 
 import secrets
 import time
+from functools import partial
 from typing import Self
 
 import anyio
 
-from peergate.store.database import LEASE_MS, Command, Database, Full, key
+from peergate.store.database import LEASE_MS, Command, Database, Full, key, script_of
+from peergate.store.express import Express, Then
 from peergate.store.node import Node
 from peergate.wire.errors import PeergateError
 
-FORMAT = 1
+FORMAT = 2
 
 _BEAT_S = LEASE_MS / 4000
 _FREEING = frozenset({"HDEL", "UNLINK"})
@@ -59,7 +61,9 @@ class Lease:
             # always missing, a commit could start, and then fail half-way on a key that has already gone.
             self._keys += (key(tenant, "never"),)
         self._token = f"{replica} {secrets.token_hex(8)}"
+        self._script: Command = ("EVALSHA", script_of("commit", False)[0], len(self._keys), *self._keys)
         self._number = 0
+        self._unstamped = True
 
     @staticmethod
     async def holder(database: Database, tenant: str) -> str | None:
@@ -85,14 +89,26 @@ class Lease:
 
     async def commit(self, commands: list[Command]) -> None:
         """Write all of the commands or none, and return once they are on disk and on enough replicas."""
-        node = self.database
+        await self._insist(self._arguments(commands), commands)
+
+    def start_commit(self, commands: list[Command], express: Express, then: Then) -> None:
+        """`commit`, with a callback. A commit's number makes it safe to attempt twice."""
+        node, arguments = self.database, self._arguments(commands)
+        attempt = None if node.full or node.quorum else (*self._script, *arguments)
+        express.send(attempt, partial(self._insist, arguments, commands), then)
+
+    def _arguments(self, commands: list[Command]) -> list[str | int | bytes]:
         self._number += 1
-        if self._number == 1:
-            commands = [*commands, ("HSET", self._keys[1], "format", str(FORMAT))]
+        if self._unstamped:
+            commands, self._unstamped = [*commands, ("HSET", self._keys[1], "format", str(FORMAT))], False
         arguments: list[str | int | bytes] = [self._token, LEASE_MS, self._number]
         for command in commands:
             arguments.append(len(command))
             arguments += command
+        return arguments
+
+    async def _insist(self, arguments: Command, commands: list[Command]) -> None:
+        node = self.database
         if not node.full:
             try:
                 await node.run("commit", self._keys, *arguments, replicas=node.quorum)

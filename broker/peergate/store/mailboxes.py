@@ -1,6 +1,7 @@
 """Mailboxes. Bodies live in Redis, one hash a mailbox; memory holds only which numbers are unacknowledged."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import compress
 
 from peergate.store.database import Command
 from peergate.store.state import Part, Slot, State, variadic
@@ -11,11 +12,12 @@ _ORIGINAL_KEPT_S = "86400"
 class Mailbox:
     """Messages and notices share one rising `seq`."""
 
-    __slots__ = ("added", "messages", "notices", "owner", "removed", "seq")
+    __slots__ = ("added", "key", "messages", "notices", "owner", "removed", "seq")
 
-    def __init__(self, owner: str, seq: int = 0) -> None:
+    def __init__(self, owner: str, key: str) -> None:
         self.owner = owner
-        self.seq = seq
+        self.key = key
+        self.seq = 0
         self.messages: dict[int, bool] = {}
         """Unacknowledged, each with whether an original may be stored for it."""
         self.notices: dict[int, bool] = {}
@@ -26,6 +28,7 @@ class Mailbox:
 class Mailboxes(Part):
     def __init__(self, state: State) -> None:
         self._state = state
+        self._seqs_at = state.key("seqs")
         self._boxes: dict[str, Mailbox] = {}
         self._dirty: set[Mailbox] = set()
         self._commands: list[Command] = []
@@ -33,7 +36,7 @@ class Mailboxes(Part):
     def __getitem__(self, owner: str) -> Mailbox:
         box = self._boxes.get(owner)
         if box is None:
-            box = self._boxes[owner] = Mailbox(owner)
+            box = self._boxes[owner] = Mailbox(owner, self._state.key(f"mail:{owner}"))
         return box
 
     def unread(self, owner: str) -> int:
@@ -48,36 +51,30 @@ class Mailboxes(Part):
         seq = box.seq = box.seq + 1
         (box.notices if notice else box.messages)[seq] = original is not None
         box.added += (f"n{seq}" if notice else str(seq), body)
-        self._changing(box)
+        if box not in self._dirty:
+            self._changing(box)
         self._state.undo.append((self._unappend, (box,)))
         if original is not None:
             self._also(("SET", self._original_key(box, seq), original))
 
     def remove(self, box: Mailbox, seqs: Iterable[int]) -> list[int]:
         """Remove messages and notices, and return the numbers of the messages among them."""
-        messages = []
+        seqs = dict.fromkeys(seqs)
+        messages = {seq: box.messages.pop(seq) for seq in seqs if seq in box.messages}
+        notices = {seq: box.notices.pop(seq) for seq in seqs if seq in box.notices} if box.notices else {}
         self._changing(box)
-        undo = self._state.undo
-        for seq in seqs:
-            unread = box.messages if seq in box.messages else box.notices
-            has_original = unread.pop(seq, None)
-            if has_original is None:
-                continue
-            undo.append((self._unremove, (box, unread, seq, has_original)))
-            if unread is box.notices:
-                box.removed.append(f"n{seq}")
-                continue
-            box.removed.append(str(seq))
-            messages.append(seq)
-            if has_original:
-                self._also(("EXPIRE", self._original_key(box, seq), _ORIGINAL_KEPT_S))
-        return messages
+        self._state.undo.append((self._unremove, (box, messages, notices, len(box.removed))))
+        box.removed += map(str, messages)
+        box.removed += map("n{}".format, notices)
+        for seq in compress(messages, messages.values()):
+            self._also(("EXPIRE", self._original_key(box, seq), _ORIGINAL_KEPT_S))
+        return list(messages)
 
     def drop(self, owner: str) -> int:
         """Remove a mailbox, and return how many unread messages went with it."""
         box = self[owner]
         dropped = len(self.remove(box, [*box.messages, *box.notices]))
-        self._also(("HDEL", self._state.key("seqs"), owner))
+        self._also(("HDEL", self._seqs_at, owner))
         del self._boxes[owner]
         self._state.undo.append((self._boxes.__setitem__, (owner, box)))
         return dropped
@@ -85,10 +82,10 @@ class Mailboxes(Part):
     async def bodies(self, box: Mailbox, seqs: list[int], *, notices: bool = False) -> list[bytes | None]:
         """Committed bodies. None stands for one that has been removed."""
         fields = [f"n{seq}" if notices else str(seq) for seq in seqs]
-        return await self._state.database.read("HMGET", self._key(box), *fields) if fields else []
+        return await self._state.database.read("HMGET", box.key, *fields) if fields else []
 
     async def sizes(self, box: Mailbox, seqs: list[int]) -> list[int]:
-        return await self._state.database.run("sizes", [self._key(box)], *seqs) if seqs else []
+        return await self._state.database.run("sizes", [box.key], *seqs) if seqs else []
 
     async def original(self, box: Mailbox, seq: int) -> str | None:
         stored: bytes | None = await self._state.database.read("GET", self._original_key(box, seq))
@@ -96,31 +93,32 @@ class Mailboxes(Part):
 
     async def load(self) -> None:
         database = self._state.database
-        async for owner, seq in database.read_hash(self._state.key("seqs")):
-            self._boxes[owner.decode()] = Mailbox(owner.decode(), int(seq))
+        async for owner, seq in database.read_hash(self._seqs_at):
+            self[owner.decode()].seq = int(seq)
         boxes = list(self._boxes.values())
-        lengths = await database.read_many([("HLEN", self._key(box)) for box in boxes]) if boxes else []
+        lengths = await database.read_many([("HLEN", box.key) for box in boxes]) if boxes else []
         for box, length in zip(boxes, lengths, strict=True):
             if length:
-                fields = await database.read("HKEYS", self._key(box))
+                fields = await database.read("HKEYS", box.key)
                 box.messages = dict.fromkeys(sorted(int(field) for field in fields if field[:1] != b"n"), True)
                 box.notices = dict.fromkeys(sorted(int(field[1:]) for field in fields if field[:1] == b"n"), False)
 
-    def drain(self) -> Iterator[Command]:
-        seqs: list[str] = []
+    def drain(self) -> list[Command]:
+        commands: list[Command] = []
+        seqs: list[str | int] = []
         for box in self._dirty:
             if box.added:
-                seqs += (box.owner, str(box.seq))
-            yield from variadic("HSET", self._key(box), box.added)
-            yield from variadic("HDEL", self._key(box), box.removed)
-            box.added, box.removed = [], []
-        yield from variadic("HSET", self._state.key("seqs"), seqs)
-        yield from self._commands
+                seqs += (box.owner, box.seq)
+                commands += variadic("HSET", box.key, box.added)
+                box.added = []
+            if box.removed:
+                commands += variadic("HDEL", box.key, box.removed)
+                box.removed = []
+        commands += variadic("HSET", self._seqs_at, seqs)
+        commands += self._commands
         self._dirty.clear()
         self._commands.clear()
-
-    def _key(self, box: Mailbox) -> str:
-        return self._state.key(f"mail:{box.owner}")
+        return commands
 
     def _original_key(self, box: Mailbox, seq: int) -> str:
         return self._state.key(f"original:{box.owner}:{seq}")
@@ -139,9 +137,10 @@ class Mailboxes(Part):
         box.seq -= 1
         del box.added[-2:]
 
-    def _unremove(self, box: Mailbox, unread: dict[int, bool], seq: int, has_original: bool) -> None:
-        unread[seq] = has_original
-        box.removed.pop()
+    def _unremove(self, box: Mailbox, messages: dict[int, bool], notices: dict[int, bool], before: int) -> None:
+        box.messages |= messages
+        box.notices |= notices
+        del box.removed[before:]
 
 
 MAILBOXES = Slot(Mailboxes)

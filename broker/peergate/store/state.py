@@ -1,8 +1,8 @@
 """One tenant's state in memory, and the writes that are waiting to be committed."""
 
 import heapq
-from collections.abc import Awaitable, Callable, Iterator
-from datetime import datetime
+from collections.abc import Awaitable, Callable, Hashable
+from datetime import UTC, datetime
 from typing import Any, ClassVar, Generic, TypeVar
 
 from peergate.store.database import Command, Database, key
@@ -13,11 +13,14 @@ T = TypeVar("T")
 # Lua's unpack() takes fewer than 8,000 values. The number is even, so that fields stay with their values.
 _ARGUMENTS = 2000
 _TIMERS = 4096
+_DERIVED = 50_000
+_NEVER = datetime.max.replace(tzinfo=UTC)
 
 
-def variadic(verb: str, name: str, arguments: Command) -> Iterator[Command]:
-    for start in range(0, len(arguments), _ARGUMENTS):
-        yield (verb, name, *arguments[start : start + _ARGUMENTS])
+def variadic(verb: str, name: str, arguments: Command) -> list[Command]:
+    if len(arguments) <= _ARGUMENTS:
+        return [(verb, name, *arguments)] if arguments else []
+    return [(verb, name, *arguments[start : start + _ARGUMENTS]) for start in range(0, len(arguments), _ARGUMENTS)]
 
 
 class Part:
@@ -26,7 +29,7 @@ class Part:
     async def load(self) -> None:
         """Read what is kept in memory."""
 
-    def drain(self) -> Iterator[Command]:
+    def drain(self) -> list[Command]:
         """The commands that store every change since the last drain."""
         raise NotImplementedError
 
@@ -58,10 +61,15 @@ class State:
         self.undo: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
         """How to take back each change made by the request being decided."""
         self.changed: dict[Part, None] = {}
+        self.fetched: list[dict[str, Any]] = []
+        """The cold rows that are in memory only because they were asked for."""
+        self.derived: dict[Hashable, Any] = {}
+        """Answers worked out from the tables alone. It is emptied whenever a row changes or falls due."""
         self.due_times: dict[str, Callable[[str], datetime | None]] = {}
         """For each table with timers, when the row under a key is due."""
         # A heap of (when, table, key). An entry is a hint: the row may have changed since.
         self._timers: list[tuple[datetime, str, str]] = []
+        self.next_due = _NEVER
         self._timers_tidy_at = _TIMERS
         self.slots: dict[Slot[Any], Any] = {}
         for slot in Slot.declared:
@@ -84,19 +92,27 @@ class State:
             action, arguments = self.undo.pop()
             action(*arguments)
 
+    def derive(self, key: Hashable, answer: object) -> None:
+        if len(self.derived) >= _DERIVED:
+            self.derived.clear()
+        self.derived[key] = answer
+
+    def forget_fetched(self) -> None:
+        while self.fetched:
+            self.fetched.pop().clear()
+
     def set_timer(self, when: datetime, table: str, key: str) -> None:
         heapq.heappush(self._timers, (when, table, key))
         if len(self._timers) > self._timers_tidy_at:
             self._timers = list({timer for timer in self._timers if self._is_live(timer)})
             heapq.heapify(self._timers)
             self._timers_tidy_at = 2 * len(self._timers) + _TIMERS
-
-    def timers_due(self, now: datetime) -> bool:
-        return bool(self._timers) and self._timers[0][0] <= now
+        self.next_due = self._timers[0][0] if self._timers else _NEVER
 
     def pop_timer(self) -> tuple[str, str] | None:
         """The earliest timer's table and key, or None if its row has changed since."""
         timer = heapq.heappop(self._timers)
+        self.next_due = self._timers[0][0] if self._timers else _NEVER
         return timer[1:] if self._is_live(timer) else None
 
     def _is_live(self, timer: tuple[datetime, str, str]) -> bool:
@@ -106,7 +122,10 @@ class State:
         """Close the batch. Later changes belong to the next one."""
         self._committing = list(self.changed)
         self.changed.clear()
-        return [command for part in self._committing for command in part.drain()]
+        commands: list[Command] = []
+        for part in self._committing:
+            commands += part.drain()
+        return commands
 
     def committed(self) -> None:
         for part in self._committing:

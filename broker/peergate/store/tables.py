@@ -59,6 +59,8 @@ class Rows(Part, Generic[V]):
         self._dirty: set[str] = set()
         self._sorted: list[str] | None = None
         self._indexes: dict[str, dict[Hashable, dict[str, V]]] = {name: {} for name in table.indexes}
+        self._filing = [(filed_under, self._indexes[name]) for name, filed_under in table.indexes.items()]
+        self._stored_at = state.key(table.name)
         self._watchers: list[Watcher[V]] = []
         self.get = self._rows.get
         if due := table.due:
@@ -105,7 +107,7 @@ class Rows(Part, Generic[V]):
         async for name, row in self._table.stored(self._state.database, self._state.tenant):
             self._set(name, row)
 
-    def drain(self) -> Iterator[Command]:
+    def drain(self) -> list[Command]:
         kept: list[str | bytes] = []
         gone: list[str] = []
         for name in self._dirty:
@@ -114,9 +116,7 @@ class Rows(Part, Generic[V]):
             else:
                 gone.append(name)
         self._dirty.clear()
-        stored_at = self._state.key(self._table.name)
-        yield from variadic("HSET", stored_at, kept)
-        yield from variadic("HDEL", stored_at, gone)
+        return variadic("HSET", self._stored_at, kept) + variadic("HDEL", self._stored_at, gone)
 
     def _set(self, key: str, row: V | None) -> None:
         old = self._rows.get(key)
@@ -126,8 +126,8 @@ class Rows(Part, Generic[V]):
             self._rows.pop(key, None)
         else:
             self._rows[key] = row
-        for name, filed_under in self._table.indexes.items():
-            index = self._indexes[name]
+        self._state.derived.clear()
+        for filed_under, index in self._filing:
             if old is not None and (value := filed_under(old)) is not None:
                 del index[value][key]
                 if not index[value]:

@@ -12,6 +12,10 @@ class Outcome(StrEnum):
     REFUSED = "refused"
 
 
+# On Python 3.11, reading a member from its class costs as much as a call.
+ACCEPTED, HELD, REFUSED = Outcome.ACCEPTED, Outcome.HELD, Outcome.REFUSED
+
+
 class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What was decided (`outcome`), why (`reason`, a stable code), by which `rule`, and in a sentence (`detail`)."""
 
@@ -22,15 +26,15 @@ class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def accepted(self) -> bool:
-        return self.outcome is Outcome.ACCEPTED
+        return self.outcome is ACCEPTED
 
     @property
     def held(self) -> bool:
-        return self.outcome is Outcome.HELD
+        return self.outcome is HELD
 
     @property
     def refused(self) -> bool:
-        return self.outcome is Outcome.REFUSED
+        return self.outcome is REFUSED
 
     @classmethod
     def of(cls, decision: "Decision", **fields: Any) -> Self:
@@ -41,18 +45,18 @@ class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def accept(reason: str, rule: str, detail: str) -> Decision:
-    return Decision(outcome=Outcome.ACCEPTED, reason=reason, rule=rule, detail=detail)
+    return Decision(outcome=ACCEPTED, reason=reason, rule=rule, detail=detail)
 
 
 def hold(reason: str, rule: str, detail: str) -> Decision:
-    return Decision(outcome=Outcome.HELD, reason=reason, rule=rule, detail=detail)
+    return Decision(outcome=HELD, reason=reason, rule=rule, detail=detail)
 
 
 def refuse(reason: str, rule: str, detail: str) -> Decision:
-    return Decision(outcome=Outcome.REFUSED, reason=reason, rule=rule, detail=detail)
+    return Decision(outcome=REFUSED, reason=reason, rule=rule, detail=detail)
 
 
-_STRICTNESS = {Outcome.ACCEPTED: 0, Outcome.HELD: 1, Outcome.REFUSED: 2}
+_STRICTNESS = {ACCEPTED: 0, HELD: 1, REFUSED: 2}
 
 
 def strictness(decision: Decision) -> int:

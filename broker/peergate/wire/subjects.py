@@ -1,8 +1,14 @@
 """The NATS subjects of the wire contract. Every argument is a validated name."""
 
+from functools import lru_cache
+
 ACK = "ack"
+BATCH = "batch"
 DIRECT = "direct"
 NOTICE = "notice"
+
+BATCH_LIMIT = 64
+"""The most requests that one NATS message may hold."""
 
 AGAIN = b"~again"
 """Ends the reply subject of a copy that a client sends while the first may still be on its way."""
@@ -10,11 +16,6 @@ AGAIN = b"~again"
 
 def call(tenant: str, name: str, operation: str) -> str:
     return f"peergate.call.{tenant}.{name}.{operation}"
-
-
-def muted(tenant: str, name: str, operation: str) -> str:
-    """Where NATS sends a muted caller's calls. Nobody may subscribe to it."""
-    return f"peergate.muted.{tenant}.{name}.{operation}"
 
 
 def tenant_calls(tenant: str) -> str:
@@ -29,6 +30,10 @@ def inbox(tenant: str, name: str, channel: str) -> str:
     return f"peergate.inbox.{tenant}.{name}.{channel}"
 
 
-def ack(tenant: str, name: str, seq: int) -> str:
-    """A delivery's reply subject. It lies under the recipient's calls, so nobody else can publish to it."""
-    return f"peergate.call.{tenant}.{name}.{ACK}.{seq}"
+@lru_cache(maxsize=16384)
+def delivery(tenant: str, name: str, channel: str) -> tuple[bytes, bytes]:
+    """A delivery's subject, and its reply subject with `%d` for its `seq`.
+
+    That lies under the recipient's calls, so nobody else can publish to it.
+    """
+    return inbox(tenant, name, channel).encode(), call(tenant, name, f"{ACK}.%d").encode()

@@ -8,7 +8,6 @@ from peergate.rules.delegation import apart
 from peergate.service import delegations, gate, mail
 from peergate.service.call import Call
 from peergate.service.delegations import Link
-from peergate.service.letters import Letter
 from peergate.service.members import Member
 from peergate.service.registry import GUARDS
 from peergate.service.settings import inbound_decision, settings_of
@@ -52,19 +51,19 @@ def _touches_nothing(deed: Deed) -> bool:
 
 
 @mail.SEND_CHECKS.add
-def _all_may_send(call: Call, sender: Member, letter: Letter) -> Decision | None:
+def _all_may_send(call: Call, sender: Member, to: str) -> Decision | None:
     if sender.parent is None:
         return None
     for member, given in delegations.chain(call, sender):
         if refusal := inbound.may_send(settings_of(call, member.name), settings_of(call, EVERYONE)):
             return refusal
-        if letter.to.startswith("#") and given and given.peers is not None and letter.to not in given.peers:
-            return _not_a_peer(member, letter.to)
+        if to.startswith("#") and given and given.peers is not None and to not in given.peers:
+            return _not_a_peer(member, to)
     return None
 
 
 @mail.PAIR_CHECKS.add
-def _as_for_those_above(call: Call, sender: Member, recipient: Member, letter: Letter) -> Decision | None:
+def _as_for_those_above(call: Call, sender: Member, recipient: Member, to: str) -> Decision | None:
     """The strictest decision for any agent on the sender's side with any on the recipient's.
 
     Within one tree each side stops below the agent that they share: mail between its children never leaves it.
@@ -79,14 +78,14 @@ def _as_for_those_above(call: Call, sender: Member, recipient: Member, letter: L
         for other in theirs[: below_theirs or 1]
     ]
     if below_ours and below_theirs:
-        strangers = _stranger(ours[:below_ours], theirs, letter), _stranger(theirs[:below_theirs], ours, letter)
+        strangers = _stranger(ours[:below_ours], theirs, to), _stranger(theirs[:below_theirs], ours, to)
         found += filter(None, strangers)
     return max(found, key=strictness)
 
 
-def _stranger(side: list[Link], others: list[Link], letter: Letter) -> Decision | None:
+def _stranger(side: list[Link], others: list[Link], to: str) -> Decision | None:
     """A peer that is listed stands for its children too. A listed topic stands for whoever has joined it."""
-    names = {letter.to} if letter.to.startswith("#") else set()
+    names = {to} if to.startswith("#") else set()
     names.update(link.member.name for link in others)
     for member, given in side:
         if given and given.peers is not None and names.isdisjoint(given.peers):

@@ -6,7 +6,7 @@ from typing import Any
 
 from peergate.service.arrivals import RECEIVED, depth_after, received_key
 from peergate.service.call import Call
-from peergate.service.fanout import check_copies, overall, ready, unknown_recipient
+from peergate.service.fanout import check_copies, overall, route_to_all, unknown_recipient
 from peergate.service.letters import Letter, Parcel
 from peergate.service.mail import audit_letter, check_letter, route
 from peergate.service.members import Member
@@ -58,7 +58,7 @@ def send(call: Call, request: Send) -> Receipt:
         expires_at=call.now + timedelta(seconds=request.expires_in_s) if request.expires_in_s else None,
         supersedes=request.supersedes,
     )
-    parcel = Parcel(letter)
+    parcel = Parcel(letter, not request.id)
     if refusal := check_letter(call, call.caller, parcel):
         return _unrouted(call, parcel, refusal)
     if to_topic:
@@ -66,18 +66,17 @@ def send(call: Call, request: Send) -> Receipt:
     recipient = call.find_agent(letter.to)
     if recipient is None:
         return _unrouted(call, parcel, unknown_recipient(call, letter.to))
-    ready(call, letter, [recipient])
-    routed = route(call, parcel, recipient)
-    busy = routed.seq is not None and is_busy(call, recipient) and may_list(call, call.caller)
+    decision, seq, held = route(call, parcel, recipient)
+    busy = seq is not None and is_busy(call, recipient) and may_list(call, call.caller)
     return Receipt(
-        outcome=routed.outcome,
-        reason=routed.reason,
-        rule=routed.rule,
-        detail=routed.detail,
+        outcome=decision.outcome,
+        reason=decision.reason,
+        rule=decision.rule,
+        detail=decision.detail,
         id=letter.id,
-        seq=routed.seq,
-        hold=routed.hold,
-        neutralised=parcel.inert.kinds if routed.seq else (),
+        seq=seq,
+        hold=held,
+        neutralised=parcel.inert.kinds if seq else (),
         busy=busy,
         unread=call[MAILBOXES].unread(recipient.uid) if busy else None,
     )
@@ -90,8 +89,7 @@ def _fan_out(call: Call, parcel: Parcel, recipients: list[Member]) -> Receipt:
         return _unrouted(call, parcel, nobody, [])
     if refusal := check_copies(call, parcel, len(recipients)):
         return _unrouted(call, parcel, refusal)
-    ready(call, letter, recipients)
-    routed = [route(call, parcel, recipient) for recipient in recipients]
+    routed = route_to_all(call, parcel, recipients)
     best = overall(routed, f"the members of {letter.to}")
     return Receipt.of(
         best,

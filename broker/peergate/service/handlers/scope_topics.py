@@ -4,7 +4,7 @@ from peergate.service.call import Call
 from peergate.service.freezes import FREEZES, frozen
 from peergate.service.leases import LEASES
 from peergate.service.letters import Letter
-from peergate.service.mail import PAIR_CHECKS, SEND_CHECKS
+from peergate.service.mail import SEND_CHECKS, TOPIC_HOLDS, TOPIC_REFUSALS
 from peergate.service.members import Member
 from peergate.service.outbound import Judgement, judge
 from peergate.service.scope_policies import POLICIES, observe
@@ -20,18 +20,21 @@ def _judge(call: Call, sender: Member, letter: Letter) -> Judgement | None:
 
 
 @SEND_CHECKS.add
+def _not_frozen(call: Call, sender: Member, _: str) -> Decision | None:
+    return frozen(call, sender)
+
+
+@TOPIC_REFUSALS.add
 def _refuse(call: Call, sender: Member, letter: Letter) -> Decision | None:
-    judged = _judge(call, sender, letter) if letter.to[0] == "#" else None
-    if judged is None:
-        return frozen(call, sender)
-    if judged.policy and judged.would_block and not call.by_operator:
+    judged = _judge(call, sender, letter)
+    if judged and judged.policy and judged.would_block and not call.by_operator:
         observe(call, judged.policy, judged.scope, judged.would_block)
         facts = {"would_block": judged.would_block.reason}
         call.audit(op="scope.observe", outcome="observed", id=letter.id, ref=judged.scope, facts=facts)
-    return judged.decision if judged.decision.refused else None
+    return judged.decision if judged and judged.decision.refused else None
 
 
-@PAIR_CHECKS.add
-def _hold(call: Call, sender: Member, _: Member, letter: Letter) -> Decision | None:
-    judged = _judge(call, sender, letter) if letter.to[0] == "#" else None
+@TOPIC_HOLDS.add
+def _hold(call: Call, sender: Member, letter: Letter) -> Decision | None:
+    judged = _judge(call, sender, letter)
     return judged.decision if judged and judged.decision.held else None

@@ -153,7 +153,8 @@ def report(call: Call, request: ops.Report) -> Settings:
 @handles(SET_LIMITS)
 def set_limits(call: Call, request: SetLimits) -> Limits:
     values = {name: value for name, value in to_builtins(request).items() if name != "id"}
-    call[LIMITS].put("tenant", replace(call.limits, **values))
+    call.limits = replace(call.limits, **values)
+    call[LIMITS].put("tenant", call.limits)
     if values.keys() & {"pair_burst", "pair_rate_per_s"}:
         call[BUCKETS].clear()
     call.audit(facts=values)

@@ -1,0 +1,82 @@
+"""The writer's own connection to Redis, whose answers go straight from the socket to a callback."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+import anyio
+from hiredis import Reader, ReplyError, pack_command
+
+from peergate.store.database import TIMEOUT_S, Command, failures
+from peergate.store.node import Node
+from peergate.wire.errors import Unavailable
+
+Then = Callable[[Any], None]
+Otherwise = Callable[[], Awaitable[Any]]
+Spawn = Callable[[Coroutine[Any, Any, None]], None]
+
+_WATCH_S = 0.25
+
+
+class Express(asyncio.Protocol):
+    """A task and redis-py's layers cost more than an idle commit's round trip. redis-py still connects and logs in.
+
+    It only makes first attempts. Whatever fails here, for any reason, is done again the ordinary way.
+    """
+
+    def __init__(self, node: Node, spawn: Spawn) -> None:
+        self._node = node
+        self._spawn = spawn
+        self._transport: asyncio.WriteTransport | None = None
+        self._reader = Reader()
+        self._waiting: deque[tuple[float, Otherwise, Then]] = deque()
+
+    def send(self, command: Command | None, otherwise: Otherwise, then: Then) -> None:
+        """Call `then`, which must not raise, with the answer to `command`, or else with the result of `otherwise`."""
+        if command and self._transport and not self._transport.is_closing():
+            self._waiting.append((time.monotonic(), otherwise, then))
+            self._transport.write(pack_command(tuple(command)))  # type: ignore[arg-type]
+        else:
+            self._spawn(_fall_back(otherwise, then))
+
+    async def keep(self) -> None:
+        """Keep it connected. Raises once Redis cannot be reached, or has left a command unanswered."""
+        connection = self._node.pool.make_connection()  # type: ignore[no-untyped-call]
+        try:
+            while True:
+                if self._transport is None:
+                    await connection.disconnect(nowait=True)
+                    async with failures():
+                        await connection.connect()
+                    self._transport, self._reader = connection._writer.transport, Reader()
+                    self._transport.set_protocol(self)
+                await anyio.sleep(_WATCH_S)
+                if self._waiting and time.monotonic() - self._waiting[0][0] > TIMEOUT_S:
+                    raise Unavailable("Redis does not answer")
+        finally:
+            self._waiting.clear()
+            if transport := self._transport:
+                self._transport = None
+                transport.abort()
+            with anyio.CancelScope(shield=True):
+                await connection.disconnect(nowait=True)
+
+    def data_received(self, data: bytes) -> None:
+        self._reader.feed(data)
+        while self._waiting and (answer := self._reader.gets()) is not False:
+            _, otherwise, then = self._waiting.popleft()
+            if isinstance(answer, ReplyError):
+                self.send(None, otherwise, then)
+            else:
+                then(answer)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._transport = None
+        while self._waiting:
+            self.send(None, *self._waiting.popleft()[1:])
+
+
+async def _fall_back(otherwise: Otherwise, then: Then) -> None:
+    then(await otherwise())
