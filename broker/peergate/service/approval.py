@@ -13,6 +13,7 @@ from peergate.rules.verification import independent
 from peergate.service import denials, freezes, gate, grants, holds, influence, proposals, runs
 from peergate.service.call import Call
 from peergate.service.capabilities import gates
+from peergate.service.departures import cut_off
 from peergate.service.members import BROKER
 from peergate.service.notices import notify
 from peergate.service.policies import live_policy
@@ -63,7 +64,9 @@ def approve(
         denials=proposals.denials_behind(call, deed, row.proposer, executor, row.askers, row.denials),
     )
     refusal = (
-        freezes.frozen(call, call.agent(row.proposer))
+        cut_off(call, call.agent(row.proposer))
+        or cut_off(call, executor)
+        or freezes.frozen(call, call.agent(row.proposer))
         or freezes.frozen(call, executor)
         or rules.own_denial(policy, deed, matches, influence.names_above(call, executor.name))
         or rules.unready(entry.proposal, by_operator=call.by_operator and not rule, despite_denial=despite_denial)

@@ -7,13 +7,15 @@ from msgspec.structs import replace
 
 from peergate.rules.conversations import advice, stance, turns_left
 from peergate.service.call import Call
+from peergate.service.chores import Items
 from peergate.service.letters import Letter, Standing
 from peergate.service.members import Member
-from peergate.service.membership import ON_REMOVED
+from peergate.service.membership import ON_LEAVING
 from peergate.service.notices import notify
 from peergate.service.registry import when_due
 from peergate.store.cold import ColdTable
 from peergate.store.tables import Table
+from peergate.store.views import ordered
 from peergate.wire.errors import Forbidden, NotFound, quote
 from peergate.wire.ops.conversations import CloseReason, Said
 
@@ -72,6 +74,7 @@ CONVERSATIONS = Table(
     indexes={"open": lambda row: None if row.reason else row.root, "closed": lambda row: row.reason and row.root},
     due=lambda row: row.until,
 )
+BY_AGE = ordered(CONVERSATIONS, lambda row: (row.started_at, row.id))
 SEATS = Table("seats", Seat, indexes={"conversation": lambda seat: seat.conversation, "agent": lambda seat: seat.agent})
 STREAKS = Table("streaks", Streak, due=lambda streak: streak.until)
 POSTS = ColdTable("post", Said)
@@ -175,10 +178,11 @@ def _lapse(call: Call, row: Conversation) -> None:
         close(call, row, CloseReason.EXPIRED)
 
 
-@ON_REMOVED.add
-def _leave_all(call: Call, member: Member) -> None:
+@ON_LEAVING.add
+def _leave_all(call: Call, member: Member) -> Items:
     for seat in list(call[SEATS].where("agent", member.name).values()):
         call[SEATS].delete(seat.key)
         row = call[CONVERSATIONS][seat.conversation]
         if not row.reason and len(seats(call, row.id)) < 2:
             close(call, row, CloseReason.ABANDONED)
+        yield

@@ -10,10 +10,13 @@ from peergate.rules.budget import Purse
 from peergate.rules.delegation import BELOW, Delegation
 from peergate.service import membership
 from peergate.service.call import Call
+from peergate.service.chores import Items
+from peergate.service.departures import DEPARTURES, Departure
 from peergate.service.members import MEMBERS, Member
 from peergate.service.notices import notify
 from peergate.store.cold import ColdTable
 from peergate.store.tables import Table
+from peergate.store.views import ordered
 from peergate.wire.decision import Decision
 from peergate.wire.errors import NotFound, quote
 from peergate.wire.ops.delegation import DelegationState, Result, Task
@@ -30,6 +33,7 @@ DELEGATIONS = Table(
     },
     due=lambda row: row.kept_until or row.deadline,
 )
+OLDEST_FIRST = ordered(DELEGATIONS, lambda row: (row.created_at, row.delegation))
 SPENT = Table("spent", Decimal)
 """What each root's whole tree has spent, by the root's uid."""
 TASKS = ColdTable("task", Task)
@@ -52,7 +56,6 @@ def given_to(call: Call, member: Member) -> Delegation | None:
 def chain(call: Call, member: Member) -> list[Link]:
     """The agent, its parent, and so on up to the root, as they are now."""
     links = [Link(member, given_to(call, member))]
-    # A parent is missing only while the request that removes it is still cutting off its children.
     while (parent := links[-1].member.parent) and (above := call.find_agent(parent)):
         links.append(Link(above, given_to(call, above)))
     return links
@@ -86,29 +89,45 @@ def subtree(call: Call, top: Delegation) -> list[Delegation]:
     return list(found.values())
 
 
-def end(call: Call, row: Delegation, state: DelegationState, decision: Decision, op: str) -> list[str]:
-    """End an active delegation and all below it, and return their children's names."""
+def dismiss(call: Call, member: Member, state: DelegationState, decision: Decision, op: str) -> None:
+    """Cut off a member and all below it, and begin to remove them. Await `gone` before saying that it is done."""
+    if not DEPARTURES.progress(call, member.name):
+        DEPARTURES.start(call, member.name, Departure(state=state, decision=decision, op=op, by=call.caller.name))
+
+
+async def gone(call: Call, name: str) -> None:
+    await DEPARTURES.finish(call, name)
+    await call.broker.revocations.push()
+
+
+@DEPARTURES.steps
+def _take_out(call: Call, name: str, departure: Departure) -> Items:
+    """From the leaves up, so that whoever remains between two steps still has its whole chain."""
+    member = call[MEMBERS][name]
+    for row in list(call[DELEGATIONS].where("active_below", member.uid).values()):
+        own = DEPARTURES.progress(call, row.name)
+        yield from _take_out(call, row.name, own or replace(departure, state=BELOW[departure.state]))
+        yield
+    for clear_up in membership.ON_LEAVING:
+        yield from clear_up(call, member)
+    dropped = membership.remove(call, member)
+    DEPARTURES.end(call, name)
+    if given := given_to(call, member):
+        _end(call, given, departure, dropped)
+
+
+def _end(call: Call, row: Delegation, departure: Departure, dropped: int) -> None:
+    state, decision = departure.state, departure.decision
     # Its credential's revocation is remembered until the deadline, so it counts against the tree's limit until then.
-    ended = replace(row, state=state, ended_at=call.now, ended_by=call.caller.name, kept_until=row.deadline + KEPT)
+    ended = replace(row, state=state, ended_at=call.now, ended_by=departure.by, kept_until=row.deadline + KEPT)
     call[DELEGATIONS].put(row.delegation, ended)
-    names = [row.name]
-    dropped = None
-    if child := call[MEMBERS].get(row.name):
-        names += end_below(call, child, BELOW[state], decision, op)
-        dropped = membership.remove(call, child)
     facts = {"state": state, "unread_dropped": dropped}
-    call.audit(decision, op=op, sender=row.parent, to=row.name, ref=row.delegation, facts=facts)
+    call.audit(decision, op=departure.op, sender=row.parent, to=row.name, ref=row.delegation, facts=facts)
     trace(call, row, f"{state} delegation", decision)
-    if (parent := call.find_agent(row.parent)) and parent.uid != call.caller.uid:
+    if (parent := call.find_agent(row.parent)) and parent.name != departure.by:
         detail = f"Your delegation to {row.name} is now {state}. {decision.detail}"
         fields = {"ref": row.delegation, "to": row.name, "state": state, "reason": decision.reason}
         notify(call, parent, "delegation", detail, wake=True, **fields)
-    return names
-
-
-def end_below(call: Call, parent: Member, state: DelegationState, decision: Decision, op: str) -> list[str]:
-    active = list(call[DELEGATIONS].where("active_below", parent.uid).values())
-    return [name for row in active for name in end(call, row, state, decision, op)]
 
 
 def trace(call: Call, row: Delegation, name: str, decision: Decision | None = None) -> None:

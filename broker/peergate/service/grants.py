@@ -1,14 +1,15 @@
 """Grants and allowances: the only forms in which a person's approval reaches an agent."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from peergate.rules.deeds import Deed
 from peergate.rules.gate import misuse, outgrown
 from peergate.service.call import Call
+from peergate.service.chores import Chores, Items
 from peergate.service.members import Member
-from peergate.service.membership import ON_REMOVED
+from peergate.service.membership import ON_LEAVING
 from peergate.service.policies import live_policy
 from peergate.service.registry import when_due
 from peergate.service.runs import KEPT
@@ -32,11 +33,27 @@ ALLOWANCES = Table(
     indexes={"agent": lambda allowance: allowance.agent, "asker": lambda allowance: allowance.asker},
     due=lambda allowance: allowance.until,
 )
+VOIDING = Chores("voiding_grants", datetime)
+"""Under the key `ALL`, the time before which every unspent grant is revoked."""
+ALL = "all"
+
+
+def find(call: Call, key: str) -> Grant | None:
+    """A grant as it stands for use."""
+    grant = call[GRANTS].get(key)
+    return replace(grant, state=GrantState.REVOKED) if grant and _doomed(call, grant) else grant
+
+
+def _doomed(call: Call, grant: Grant) -> bool:
+    before = VOIDING.progress(call, ALL)
+    return before is not None and grant.state is GrantState.UNSPENT and grant.approved_at < before
 
 
 def approved(call: Call, executor: Member, deed: Deed, cwd: str | None) -> Grant | None:
     """An unspent grant for this very action."""
     for grant in call[GRANTS].where("action", (executor.name, deed.digest)).values():
+        if _doomed(call, grant):
+            continue
         if not (misuse(grant, executor.name, deed, cwd, call.now) or outgrown(live_policy(call), grant, deed)):
             return grant
     return None
@@ -60,6 +77,14 @@ def void_all(call: Call) -> int:
     return len(unspent)
 
 
+@VOIDING.steps
+def _void_in_steps(call: Call, key: str, before: datetime) -> Items:
+    for grant in list(call[GRANTS].where("state", GrantState.UNSPENT).values()):
+        if grant.approved_at < before:
+            void(call, grant)
+            yield
+
+
 def allow(call: Call, agent: str, asker: str, kind: str, for_s: float) -> Allowance:
     until = call.now + timedelta(seconds=for_s)
     allowance = Allowance(agent=agent, asker=asker, class_=kind, until=until, by=call.caller.name)
@@ -81,10 +106,12 @@ def _lapse(call: Call, grant: Grant) -> None:
         call[GRANTS].delete(grant.grant)
 
 
-@ON_REMOVED.add
-def _withdraw(call: Call, member: Member) -> None:
+@ON_LEAVING.add
+def _withdraw(call: Call, member: Member) -> Items:
     for grant in list(call[GRANTS].where("executor", member.name).values()):
         if grant.state is GrantState.UNSPENT:
             void(call, grant)
+            yield
     for key in [*call[ALLOWANCES].where("agent", member.name), *call[ALLOWANCES].where("asker", member.name)]:
         call[ALLOWANCES].delete(key)
+        yield

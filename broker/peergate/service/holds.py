@@ -1,7 +1,7 @@
 """The one queue of things that wait for an operator. Each kind says what releasing it does."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, ClassVar, Generic, TypeVar
@@ -12,13 +12,16 @@ from msgspec.structs import replace
 from peergate.rules.holds import already_settled
 from peergate.rules.inert import neutralise
 from peergate.rules.limits import passed
+from peergate.service.arrivals import RECEIVED, received_key
 from peergate.service.call import Call
+from peergate.service.chores import Items
 from peergate.service.members import Member
-from peergate.service.membership import ON_REMOVED
+from peergate.service.membership import ON_LEAVING
 from peergate.service.notices import notify
 from peergate.service.registry import Hook, when_due
 from peergate.store.cold import ColdTable
 from peergate.store.tables import Table
+from peergate.store.views import Place, ordered
 from peergate.wire.decision import Decision, accept, hold, refuse
 from peergate.wire.ops.holds import Hold, HoldState
 
@@ -38,18 +41,24 @@ def _waiting(value: Callable[[Hold], Any]) -> Callable[[Hold], Any]:
     return lambda held: value(held) if held.state is HoldState.HELD else None
 
 
+def place_of(held: Hold) -> Place:
+    return held.held_at, held.hold
+
+
 HOLDS = Table(
     "holds",
     Hold,
     indexes={
         "waiting": _waiting(lambda held: True),
         "to": _waiting(lambda held: held.to),
+        "from": _waiting(lambda held: held.sender),
         "pair": _waiting(lambda held: (held.root or held.sender, held.to)),
         "sender": lambda held: held.sender,
         "settled": lambda held: held.settled_at and (held.root or held.sender),
     },
     due=lambda held: held.settled_at + _KEPT_AFTER_SETTLING if held.settled_at else held.expires_at,
 )
+QUEUES = ordered(HOLDS, place_of)
 BODIES = ColdTable("held", Body)
 
 RELEASE_CHECKS: Hook[Callable[[Call, Hold], Decision | None]] = Hook()
@@ -115,6 +124,12 @@ def place(
     call[HOLDS].put(held.hold, held)
     call[BODIES].put(held.hold, Body(Raw(stored)))
     return held
+
+
+def fetch(call: Call, waiting: Sequence[Hold]) -> None:
+    """Get together what releasing these will read. A row that is missed later has them all decided again."""
+    call[BODIES].require(held.hold for held in waiting)
+    call[RECEIVED].require(received_key(to, held.id) for held in waiting if (to := call.find_agent(held.to)))
 
 
 def release(call: Call, held: Hold) -> Decision:
@@ -198,10 +213,11 @@ def _expire(call: Call, held: Hold) -> None:
         settle(call, held, HoldState.EXPIRED, decision, op="hold.expire")
 
 
-@ON_REMOVED.add
-def _cancel(call: Call, member: Member) -> None:
+@ON_LEAVING.add
+def _cancel(call: Call, member: Member) -> Items:
     holds = call[HOLDS]
-    decision = refuse("revoked", "identity", f"{member.name} was revoked.")
-    for key in [*holds.where("to", member.name), *holds.where("sender", member.name)]:
+    for key in [*holds.where("to", member.name), *holds.where("from", member.name)]:
         if (held := holds.get(key)) and held.state is HoldState.HELD:
+            decision = refuse("revoked", "identity", f"{member.name} was revoked.")
             settle(call, held, HoldState.CANCELLED, decision, op="hold.cancel")
+            yield

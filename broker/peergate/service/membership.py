@@ -3,19 +3,31 @@
 import secrets
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
 from peergate.service.call import Call
+from peergate.service.chores import Items
 from peergate.service.members import MEMBERS, TENANTS, VOID, Founding, Kind, Member, Void, issued, new_serial
 from peergate.service.registry import Hook
 from peergate.store.mailboxes import MAILBOXES
+from peergate.store.tables import Table
 from peergate.wire.errors import Conflict
 from peergate.wire.names import FIRST_OPERATOR, MAIN_TENANT
 
+ON_LEAVING: Hook[Callable[[Call, Member], Items]] = Hook()
+"""Clear up what a member may have many of, yielding after each. It is cut off already, and gets no notices.
+
+Each may be stopped at a `yield` and run again from its start. All reach their ends in the step that removes the member.
+"""
 ON_REMOVED: Hook[Callable[[Call, Member], None]] = Hook()
-"""Run when a member has just been removed, for each feature to clear up after it."""
+"""Run when a member has just been removed, for each feature to clear up the little that is left."""
+
+_DROPPED = Table("unread_dropped", int)
+"""How much of a leaving member's unread mail has gone so far, by uid."""
+_MAIL_AN_ITEM = 500
 
 
 def admit(call: Call, name: str, role: Kind, *, serial: str | None = None, **fields: Any) -> Member:
@@ -37,12 +49,29 @@ def rotate(call: Call, member: Member) -> Member:
 
 
 def remove(call: Call, member: Member) -> int:
-    """Return how many unread messages went with it. Await `revocations.push()` before saying that it is done."""
+    """Return how many unread messages went with it. This is the last step of `delegations.dismiss`."""
     _void(call, member)
     call[MEMBERS].delete(member.name)
     for clear_up in ON_REMOVED:
         clear_up(call, member)
-    return call[MAILBOXES].drop(member.uid)
+    earlier = call[_DROPPED].get(member.uid, 0)
+    call[_DROPPED].delete(member.uid)
+    return earlier + call[MAILBOXES].drop(member.uid)
+
+
+def unread(call: Call, member: Member) -> int:
+    """How many unread messages go with a member."""
+    return call[_DROPPED].get(member.uid, 0) + call[MAILBOXES].unread(member.uid)
+
+
+@ON_LEAVING.add
+def _drop_mail(call: Call, member: Member) -> Items:
+    mailboxes = call[MAILBOXES]
+    while mailboxes.unread(member.uid) > _MAIL_AN_ITEM:
+        box = mailboxes[member.uid]
+        gone = mailboxes.remove(box, list(islice(box.messages, _MAIL_AN_ITEM)))
+        call[_DROPPED].put(member.uid, call[_DROPPED].get(member.uid, 0) + len(gone))
+        yield
 
 
 def found_tenant(founding: Founding | None, call: Call) -> None:

@@ -6,6 +6,7 @@ from msgspec import json
 
 from peergate.bus import frames
 from peergate.service.call import Call
+from peergate.service.departures import cut_off
 from peergate.service.members import Member
 from peergate.store.mailboxes import MAILBOXES
 from peergate.wire import subjects
@@ -14,6 +15,8 @@ from peergate.wire.envelope import Notice
 
 def notify(call: Call, member: Member, kind: str, detail: str, **fields: Any) -> None:
     """Tell a member something. Neither `detail` nor a field may hold text that another agent wrote."""
+    if cut_off(call, member):
+        return None
     subject = subjects.inbox(call.tenant, member.name, subjects.NOTICE).encode()
     if member.role == "operator":
         # An operator has no mailbox: it hears only what it is listening for.

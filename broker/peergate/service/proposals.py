@@ -21,6 +21,7 @@ from peergate.service.registry import when_due
 from peergate.service.runs import KEPT
 from peergate.store.cold import ColdTable
 from peergate.store.tables import Table
+from peergate.store.views import Place, ordered
 from peergate.wire.decision import Decision, hold, refuse
 from peergate.wire.errors import NotFound, quote
 from peergate.wire.ops.actions import Denial
@@ -67,6 +68,10 @@ def _while(state: ProposalState, value: Callable[[Entry], Hashable]) -> Callable
     return lambda entry: value(entry) if entry.proposal.state is state else None
 
 
+def place_of(entry: Entry) -> Place:
+    return entry.proposal.created_at, entry.proposal.proposal
+
+
 PROPOSALS = Table(
     "proposals",
     Entry,
@@ -80,6 +85,7 @@ PROPOSALS = Table(
     },
     due=lambda entry: entry.forget_at,
 )
+OLDEST_FIRST = ordered(PROPOSALS, place_of)
 DOSSIERS = ColdTable("proposal", Dossier)
 
 

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from peergate.rules.deeds import Deed
 from peergate.service.call import Call
 from peergate.service.capabilities import lineage
+from peergate.service.chores import Items
 from peergate.service.members import Member
-from peergate.service.membership import ON_REMOVED
+from peergate.service.membership import ON_LEAVING
 from peergate.service.policies import live_policy
 from peergate.service.registry import when_due
 from peergate.store.cold import ColdTable
@@ -97,7 +98,9 @@ def _overdue(call: Call, run: Run) -> None:
         _doubt(call, run)
 
 
-@ON_REMOVED.add
-def _orphan(call: Call, member: Member) -> None:
+@ON_LEAVING.add
+def _orphan(call: Call, member: Member) -> Items:
     for run in in_flight(call, member.uid):
-        _doubt(call, run)
+        if run.state is RunState.RUNNING:
+            _doubt(call, run)
+            yield

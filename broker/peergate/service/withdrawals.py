@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from peergate.service import holds
 from peergate.service.arrivals import arrivals
 from peergate.service.call import Call
+from peergate.service.chores import Items
 from peergate.service.letters import Letter, Parcel
 from peergate.service.members import Member
-from peergate.service.membership import ON_REMOVED
+from peergate.service.membership import ON_LEAVING
 from peergate.service.notices import notify
 from peergate.service.registry import when_due
 from peergate.store.mailboxes import MAILBOXES
@@ -106,7 +107,8 @@ def _expire(call: Call, row: Expiring) -> None:
         notify(call, sender, "message", detail, id=row.id, to=row.to, state="expired", reason="expired")
 
 
-@ON_REMOVED.add
-def _clear_up(call: Call, member: Member) -> None:
+@ON_LEAVING.add
+def _clear_up(call: Call, member: Member) -> Items:
     for key in list(call[EXPIRING].where("to", member.name)):
         call[EXPIRING].delete(key)
+        yield

@@ -57,7 +57,7 @@ def begin(call: Call, request: Begin) -> Begun:
 
 
 def _with_grant(call: Call, request: Begin, deed: Deed, matches: Matches, key: str) -> Begun:
-    grant = call[grants.GRANTS].get(key)
+    grant = grants.find(call, key)
     refusal = rules.misuse(grant, call.caller.name, deed, request.action.cwd, call.now)
     if grant and not refusal:
         policy = live_policy(call)

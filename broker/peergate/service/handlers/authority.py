@@ -9,7 +9,7 @@ from peergate.service.capabilities import CAPABILITIES, Changed, gates, lacks
 from peergate.service.grants import ALLOWANCES, GRANTS
 from peergate.service.members import Member
 from peergate.service.policies import live_policy
-from peergate.service.registry import handles
+from peergate.service.registry import finishes, handles
 from peergate.store.mailboxes import MAILBOXES
 from peergate.wire.decision import accept, refuse
 from peergate.wire.errors import Conflict, NotFound, quote
@@ -93,7 +93,8 @@ def list_grants(call: Call, request: ListGrants) -> Grants:
 @handles(REVOKE_GRANT)
 def revoke(call: Call, request: RevokeGrant) -> GrantsRevoked:
     if request.grant is None:
-        count = grants.void_all(call)
+        count = len(call[GRANTS].where("state", GrantState.UNSPENT))
+        grants.VOIDING.start(call, grants.ALL, call.now)
         return GrantsRevoked.of(accept("revoked", "operator", f"Unspent grants revoked: {count:,}."), revoked=count)
     grant = call[GRANTS].get(request.grant)
     if grant is None:
@@ -102,3 +103,9 @@ def revoke(call: Call, request: RevokeGrant) -> GrantsRevoked:
         return GrantsRevoked.of(refuse(f"grant_{grant.state}", "grant", f"This grant is already {grant.state}."))
     grants.void(call, grant)
     return GrantsRevoked.of(accept("revoked", "operator", "The grant is revoked."), revoked=1)
+
+
+@finishes(REVOKE_GRANT)
+async def _all_void(call: Call, reply: GrantsRevoked) -> GrantsRevoked:
+    await grants.VOIDING.finish(call, grants.ALL)
+    return reply

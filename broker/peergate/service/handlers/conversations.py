@@ -1,9 +1,8 @@
 """Starting, joining, reading and closing conversations."""
 
-import heapq
 import secrets
 from bisect import bisect_right
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from msgspec.structs import asdict, replace
 
@@ -132,15 +131,18 @@ def show(call: Call, request: ops.Show) -> Later[Transcript]:
 
 @handles(ops.LIST)
 def list_conversations(call: Call, request: ops.ListConversations) -> ops.Summaries:
-    table = call[CONVERSATIONS]
-    mine = (table[seat.conversation] for seat in call[SEATS].where("agent", call.caller.name).values())
-    before = find(call, request.after).started_at if request.after else call.now
-    found = (
-        row
-        for row in (table.values() if call.by_operator else mine)
-        if row.started_at < before and row.id.startswith(request.prefix) and not (request.open_only and row.reason)
-    )
-    page = heapq.nlargest(request.limit + 1, found, key=lambda row: row.started_at)
+    table, name = call[CONVERSATIONS], call.caller.name
+    prefix, open_only, mine = request.prefix, request.open_only, call[SEATS].where("agent", name)
+
+    def wanted(row: Conversation) -> bool:
+        return row.id.startswith(prefix) and not (open_only and row.reason)
+
+    if call.by_operator or len(mine) > request.limit:
+        view = call[conversations.BY_AGE].of((prefix, open_only), table.values(), wanted)
+    else:
+        view = call[conversations.BY_AGE].of(None, [table[seat.conversation] for seat in mine.values()], wanted)
+    earlier = view.before((find(call, request.after).started_at, request.after) if request.after else None)
+    page = list(islice((row for row in earlier if call.by_operator or seat_of(call, row.id, name)), request.limit + 1))
     summaries = [_summary(call, row) for row in page[: request.limit]]
     return ops.Summaries(conversations=summaries, more=len(page) > request.limit)
 

@@ -18,6 +18,7 @@ from peergate.rules.resources import pattern
 from peergate.service import delegations, membership, memories, rights, runs
 from peergate.service.call import Call
 from peergate.service.delegations import DELEGATIONS, KEPT, RESULTS, SPENT, TASKS, Link
+from peergate.service.departures import DEPARTURES, cut_off
 from peergate.service.members import Member, creds_text
 from peergate.service.registry import finishes, handles, when_due
 from peergate.wire.decision import Decision, accept, refuse
@@ -172,8 +173,15 @@ def finish(call: Call, request: ops.Finish) -> Finished:
     supported = sum(claim.supported for claim in claims)
     detail = f"The gate's records support {supported} of its {len(claims)} claims." if claims else "It has a result."
     decision = accept("finished", "delegation", detail)
-    delegations.end(call, row, DelegationState(request.status.value), decision, call.op)
+    delegations.dismiss(call, call.caller, DelegationState(request.status.value), decision, call.op)
     return Finished.of(decision, delegation=row.delegation, claims=claims)
+
+
+@finishes(ops.FINISH_DELEGATION)
+async def _ended(call: Call, reply: Finished) -> Finished:
+    # No push is awaited, since that closes the connection which this answer needs.
+    await DEPARTURES.finish(call, call.caller.name)
+    return reply
 
 
 def _checked(call: Call, claim: ops.Claim, workers: set[str]) -> CheckedClaim:
@@ -193,33 +201,35 @@ def cancel(call: Call, request: ops.Cancel) -> Cancelled:
     row = delegations.find(call, request.delegation)
     if row.name == call.caller.name:
         raise Forbidden("a child cannot cancel its own delegation", hint="End it with `delegation.finish`.")
-    ended: list[str] = []
-    if row.ended_at:
-        decision = accept("already_ended", "delegation", f"It was already {row.state}.")
-        call.audit(decision, sender=row.parent, to=row.name, ref=row.delegation)
-    else:
+    below, leaving = delegations.subtree(call, row), DEPARTURES.progress(call, row.name)
+    state = leaving.state if leaving else row.state
+    ended: tuple[str, ...] = ()
+    if state is DelegationState.ACTIVE:
+        state, ended = DelegationState.CANCELLED, tuple(each.name for each in below if not each.ended_at)
         decision = accept("cancelled", "delegation", f"{call.caller.name} cancelled it.")
-        ended = delegations.end(call, row, DelegationState.CANCELLED, decision, call.op)
-    return Cancelled.of(
-        decision,
-        delegation=row.delegation,
-        state=call[DELEGATIONS][row.delegation].state,
-        ended=tuple(ended),
-        unsettled=tuple(run for each in delegations.subtree(call, row) for run in rights.unsettled(call, each)),
-    )
+        delegations.dismiss(call, call.agent(row.name), state, decision, call.op)
+    else:
+        decision = accept("already_ended", "delegation", f"It was already {state}.")
+        call.audit(decision, sender=row.parent, to=row.name, ref=row.delegation)
+    unsettled = tuple(replace(run, state="uncertain") for each in below for run in rights.unsettled(call, each))
+    return Cancelled.of(decision, delegation=row.delegation, state=state, ended=ended, unsettled=unsettled)
 
 
 @finishes(ops.CANCEL_DELEGATION)
 async def _cut_off(call: Call, reply: Cancelled) -> Cancelled:
-    await call.broker.revocations.push()
+    row = call[DELEGATIONS].get(reply.delegation)
+    await delegations.gone(call, row.name if row else "")
     return reply
 
 
 @when_due(DELEGATIONS)
 def _due(call: Call, row: Delegation) -> None:
     if row.ended_at is None:
-        decision = refuse("deadline_passed", "delegation.deadline", "Its deadline passed.")
-        delegations.end(call, row, DelegationState.EXPIRED, decision, "delegation.expire")
+        if not cut_off(call, child := call.agent(row.name)):
+            # Children often share their parent's deadline, and then go with it.
+            late = [each for each, given in delegations.chain(call, child) if given and given.deadline <= call.now]
+            decision = refuse("deadline_passed", "delegation.deadline", "Its deadline passed.")
+            delegations.dismiss(call, late[-1], DelegationState.EXPIRED, decision, "delegation.expire")
     elif rights.unsettled(call, row):
         call[DELEGATIONS].put(row.delegation, replace(row, kept_until=call.now + KEPT))
     else:
@@ -229,9 +239,5 @@ def _due(call: Call, row: Delegation) -> None:
 
 
 @membership.ON_REMOVED.add
-def _revoked(call: Call, member: Member) -> None:
-    decision = refuse("revoked", "identity", f"{member.name} was revoked.")
-    delegations.end_below(call, member, DelegationState.REVOKED, decision, "delegation.revoke")
-    if (row := delegations.given_to(call, member)) and row.ended_at is None:
-        delegations.end(call, row, DelegationState.REVOKED, decision, "delegation.revoke")
+def _forget(call: Call, member: Member) -> None:
     call[SPENT].delete(member.uid)

@@ -1,5 +1,7 @@
 """Freezing and unfreezing."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from peergate.service import leases
@@ -8,7 +10,7 @@ from peergate.service.freezes import FREEZES, freeze_key, frozen
 from peergate.service.holds import RELEASE_CHECKS
 from peergate.service.members import Member
 from peergate.service.membership import ON_REMOVED
-from peergate.service.registry import handles
+from peergate.service.registry import finishes, handles
 from peergate.service.scope_policies import POLICIES, advance, resolve, store_policy
 from peergate.wire.decision import Decision
 from peergate.wire.errors import NotFound
@@ -16,6 +18,9 @@ from peergate.wire.operation import Query
 from peergate.wire.ops import freezes as ops
 from peergate.wire.ops.holds import Hold
 from peergate.wire.ops.scope_policies import ScopeMode
+from peergate.wire.ops.scopes import Lease
+
+_PROMPTS_A_ROUND = 500
 
 
 @handles(ops.FREEZE)
@@ -24,12 +29,25 @@ def freeze(call: Call, request: ops.SetFreeze) -> ops.Freezes:
     kind, target = _target(call, request)
     row = ops.Freeze(kind=kind, target=target, at=call.now, by=call.caller.name, note=request.note)
     call[FREEZES].put(freeze_key(kind, target), row)
-    if kind == "scope":
-        affected = leases.within(call, target)
-    else:
-        affected = leases.held_by(call, call.agent(target)) if kind == "agent" else list(call[leases.LEASES].values())
-    leases.warn_frozen(call, affected)
     return _changed(call, kind, target)
+
+
+@finishes(ops.FREEZE)
+async def _warn_holders(call: Call, reply: ops.Freezes) -> ops.Freezes:
+    """The freeze binds already. These prompts only hurry the holders, so they go a few hundred to a round."""
+    affected = [lease for row in reply.freezes if row.at == call.now for lease in _leases_under(call, row)]
+    for start in range(0, len(affected), _PROMPTS_A_ROUND):
+        await call.state.submit(
+            call.op, partial(leases.warn_frozen, affected=affected[start : start + _PROMPTS_A_ROUND])
+        )
+    return reply
+
+
+def _leases_under(call: Call, row: ops.Freeze) -> list[Lease]:
+    if row.kind == "agent":
+        agent = call.find_agent(row.target)
+        return leases.held_by(call, agent) if agent else []
+    return leases.within(call, row.target) if row.kind == "scope" else list(call[leases.LEASES].values())
 
 
 @handles(ops.UNFREEZE)

@@ -1,17 +1,18 @@
 """Reading delegations: a child's bundle, a parent's view of a result, and the tree."""
 
-import heapq
+from itertools import islice
 
 from peergate.rules import recall
 from peergate.service import delegations, influence, memories, rights, runs
 from peergate.service.call import Call
-from peergate.service.delegations import DELEGATIONS, RESULTS, TASKS
+from peergate.service.delegations import DELEGATIONS, OLDEST_FIRST, RESULTS, TASKS
 from peergate.service.registry import handles
 from peergate.wire.operation import Query
 from peergate.wire.ops import delegation as ops
 
 # A page ends early once it lists this many tools, objects and actions, which take time to work out and room to send.
 _ITEMS_A_PAGE = 2000
+_PAST_EVERY_ID = "~"
 
 
 @handles(ops.GET_BUNDLE)
@@ -46,20 +47,17 @@ def show(call: Call, request: ops.ShowDelegation) -> ops.DelegationDetail:
 
 @handles(ops.LIST_DELEGATIONS)
 def list_delegations(call: Call, request: ops.ListDelegations) -> ops.Delegations:
-    table, caller = call[DELEGATIONS], call.caller
-    if call.by_operator:
-        rows = list(table.values())
-    else:
-        tree = table.where("root", delegations.chain(call, caller)[-1].member.uid)
-        rows = [row for row in tree.values() if caller.uid in row.above]
-    wanted = (
-        row
-        for row in rows
-        if (request.after is None or row.created_at > request.after)
-        and request.root in (None, row.root)
-        and not (request.active and row.ended_at and not call[runs.OPEN].where("uid", row.uid))
+    table, root = call[DELEGATIONS], request.root
+    above = None if call.by_operator else call.caller.uid
+    among = table.where("root", delegations.chain(call, call.caller)[-1].member.uid) if above else table
+    view = call[OLDEST_FIRST].of(
+        (above, root), among.values(), lambda row: root in (None, row.root) and (not above or above in row.above)
     )
-    oldest = heapq.nsmallest(request.limit + 1, wanted, key=lambda row: row.created_at)
+    later = view.after((request.after, _PAST_EVERY_ID) if request.after else None)
+    wanted = (
+        row for row in later if not (request.active and row.ended_at and not call[runs.OPEN].where("uid", row.uid))
+    )
+    oldest = list(islice(wanted, request.limit + 1))
     page, items = [], 0
     for row in oldest[: request.limit]:
         page.append(rights.describe(call, row))

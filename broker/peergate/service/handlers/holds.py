@@ -1,12 +1,15 @@
 """The operator's queue."""
 
-import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
+from itertools import islice
+
+from msgspec.structs import replace
 
 from peergate.service import holds
 from peergate.service.call import Call
-from peergate.service.holds import BODIES, HOLDS
+from peergate.service.holds import BODIES, HOLDS, QUEUES
+from peergate.service.members import Member
 from peergate.service.registry import handles
 from peergate.wire.decision import Decision, refuse, strictness
 from peergate.wire.errors import InvalidRequest, NotFound, quote
@@ -31,35 +34,31 @@ from peergate.wire.ops.holds import (
 @handles(LIST_HOLDS)
 def list_holds(call: Call, request: ListHolds) -> Holds:
     table = call[HOLDS]
-    return _page(call, request, (table.where("waiting", True) if request.state is HoldState.HELD else table).values())
+    among = table.where("waiting", True) if request.state is HoldState.HELD else table
+    return _page(call, request, among.values(), None)
 
 
 @handles(LIST_SENT_HOLDS)
 def list_sent(call: Call, request: ListHolds) -> Holds:
-    sent = call[HOLDS].where("sender", call.caller.name).values()
-    return _page(call, request, (held for held in sent if held.held_at >= call.caller.added_at))
+    return _page(call, request, call[HOLDS].where("sender", call.caller.name).values(), call.caller)
 
 
-def _page(call: Call, request: ListHolds, candidates: Iterable[Hold]) -> Holds:
-    found = list(candidates)
-    wanted = {
-        "state": request.state,
-        "kind": request.kind,
-        "sender": request.sender,
-        "to": request.to,
-        "id": request.message,
-    }
-    for field, value in wanted.items():
-        if value is not None:
-            found = [held for held in found if getattr(held, field) == value]
-    if prefix := request.prefix:
-        found = [held for held in found if held.hold.startswith(prefix) or held.id.startswith(prefix)]
-    total = len(found)
-    if request.after:
-        since = _find(call, request.after).held_at
-        found = [held for held in found if (held.held_at, held.hold) > (since, request.after)]
-    page = heapq.nsmallest(request.limit, found, key=lambda held: (held.held_at, held.hold))
-    return Holds(holds=page, total=total, more=len(found) > len(page))
+def _page(call: Call, request: ListHolds, among: Collection[Hold], own: Member | None) -> Holds:
+    def wanted(held: Hold) -> bool:
+        return (
+            request.state in (None, held.state)
+            and request.kind in (None, held.kind)
+            and request.sender in (None, held.sender)
+            and request.to in (None, held.to)
+            and request.message in (None, held.id)
+            and (not request.prefix or held.hold.startswith(request.prefix) or held.id.startswith(request.prefix))
+            and (own is None or (held.sender == own.name and held.held_at >= own.added_at))
+        )
+
+    view = call[QUEUES].of((replace(request, after=None, limit=1), own and own.uid), among, wanted)
+    later = view.after(holds.place_of(_find(call, request.after)) if request.after else None)
+    page = list(islice(later, request.limit))
+    return Holds(holds=page, total=len(view), more=next(later, None) is not None)
 
 
 @handles(SHOW_HOLD)
@@ -78,7 +77,7 @@ def release(call: Call, request: Release) -> Settled:
             hint="Release fewer at a time.",
             code="limit",
         )
-    call[BODIES].require(held.hold for held in waiting)
+    holds.fetch(call, waiting)
     return _settle_each(call, request, lambda held: holds.release(call, held))
 
 

@@ -5,16 +5,18 @@ from functools import partial
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from peergate.service import membership
+from peergate.service import delegations, membership
 from peergate.service.call import Call
 from peergate.service.listing import page_of_agents
 from peergate.service.members import MEMBERS, TENANTS, Founding, Kind, Member, creds_text, new_serial
 from peergate.service.registry import finishes, handles
 from peergate.store.mailboxes import MAILBOXES
+from peergate.wire.decision import refuse
 from peergate.wire.errors import Conflict, NotFound
 from peergate.wire.names import FIRST_OPERATOR
 from peergate.wire.operation import Query
 from peergate.wire.ops import identity as ops
+from peergate.wire.ops.delegation import DelegationState
 from peergate.wire.ops.identity import AgentInfo, Issued, Named, Removed
 
 _PROFILE = ("permission_mode", "host", "tools", "budget")
@@ -62,7 +64,9 @@ def _rotate(role: Kind, call: Call, request: Named) -> Issued:
 def _revoke(role: Kind, call: Call, request: Named) -> Removed:
     if request.name == call.caller.name and role == "operator":
         raise Conflict("an operator cannot revoke itself", hint="Another operator can, so a tenant always has one.")
-    dropped = membership.remove(call, _member(call, request.name, role))
+    member = _member(call, request.name, role)
+    dropped, decision = membership.unread(call, member), refuse("revoked", "identity", f"{member.name} was revoked.")
+    delegations.dismiss(call, member, DelegationState.REVOKED, decision, "delegation.revoke")
     call.audit(to=request.name, facts={"unread_dropped": dropped})
     return Removed(name=request.name, unread_dropped=dropped)
 
@@ -83,7 +87,7 @@ async def _rotated(role: Kind, call: Call, reply: Issued) -> Issued:
 
 
 async def _revoked(call: Call, reply: Removed) -> Removed:
-    await call.broker.revocations.push()
+    await delegations.gone(call, reply.name)
     return reply
 
 

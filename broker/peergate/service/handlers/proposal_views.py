@@ -1,6 +1,6 @@
 """Reading proposals. Their text is a peer's, so it passes the inbound decision and counts as received."""
 
-import heapq
+from itertools import islice
 
 from msgspec import json
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from peergate.service.call import Call
 from peergate.service.capabilities import gates
 from peergate.service.grants import GRANTS
 from peergate.service.letters import Letter
-from peergate.service.members import MEMBERS
+from peergate.service.members import MEMBERS, Member
 from peergate.service.proposals import PROPOSALS, Entry
 from peergate.service.registry import handles
 from peergate.wire.decision import Decision, accept, hold, strictness
@@ -30,17 +30,21 @@ def status(call: Call, request: ops.ShowProposal) -> Proposal:
 
 @handles(ops.LIST_PROPOSALS)
 def list_proposals(call: Call, request: ops.ListProposals) -> ops.Proposals:
-    table = call[PROPOSALS]
-    entries = (table.where("state", request.state) if request.state else table).values()
-    found = [
-        each for each in entries if each.proposal.proposal.startswith(request.prefix or "") and _concerns(call, each)
-    ]
-    total = len(found)
-    if request.after:
-        since = proposals.find(call, request.after).proposal.created_at
-        found = [each for each in found if each.proposal.created_at > since]
-    page = heapq.nsmallest(request.limit, found, key=lambda each: each.proposal.created_at)
-    return ops.Proposals(proposals=[_row(call, each) for each in page], total=total, more=len(found) > len(page))
+    table, caller, state, prefix = call[PROPOSALS], call.caller, request.state, request.prefix or ""
+    # What a gatekeeper may decide on follows the policy, so its view cannot be kept.
+    deciding = call if not call.by_operator and gates(call, caller) else None
+
+    def wanted(entry: Entry) -> bool:
+        row = entry.proposal
+        if state not in (None, row.state) or not row.proposal.startswith(prefix):
+            return False
+        return _concerns(caller, row) or bool(deciding and approval.may_gate(deciding, entry, row.classes) is None)
+
+    among = (table.where("state", state) if state else table).values()
+    view = call[proposals.OLDEST_FIRST].of(None if deciding else (caller.uid, state, prefix), among, wanted)
+    later = view.after(proposals.place_of(proposals.find(call, request.after)) if request.after else None)
+    page = [_row(call, each) for each in islice(later, request.limit)]
+    return ops.Proposals(proposals=page, total=len(view), more=next(later, None) is not None)
 
 
 @handles(ops.SHOW_PROPOSAL)
@@ -69,11 +73,9 @@ def _row(call: Call, entry: Entry) -> Proposal:
     return row if call.by_operator else replace(row, influences=(), tool=row.tool if _may_read(call, entry) else "")
 
 
-def _concerns(call: Call, entry: Entry) -> bool:
-    row, caller = entry.proposal, call.caller
-    if call.by_operator or (caller.name in (row.proposer, row.executor) and row.created_at >= caller.added_at):
-        return True
-    return bool(gates(call, caller)) and approval.may_gate(call, entry, row.classes) is None
+def _concerns(member: Member, row: Proposal) -> bool:
+    own = member.name in (row.proposer, row.executor) and row.created_at >= member.added_at
+    return own or member.role == "operator"
 
 
 def _may_read(call: Call, entry: Entry) -> bool:

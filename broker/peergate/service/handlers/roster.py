@@ -7,10 +7,11 @@ from msgspec.structs import asdict, replace
 
 from peergate.rules.inert import neutralise
 from peergate.service.call import Call
+from peergate.service.chores import Items
 from peergate.service.freezes import ALLOWED_WHILE_FROZEN
 from peergate.service.listing import check_listing, page_of_agents
 from peergate.service.members import Member
-from peergate.service.membership import ON_REMOVED
+from peergate.service.membership import ON_LEAVING, ON_REMOVED
 from peergate.service.notices import notify
 from peergate.service.presence import PRESENCE, Presence, presence_of
 from peergate.service.registry import handles, when_due
@@ -108,10 +109,14 @@ def _at_rest(peer: Peer) -> bool:
 
 def _tell_watchers(call: Call, agent: str, state: Activity) -> None:
     for watch in list(call[WATCHES].where("agent", agent).values()):
-        call[WATCHES].delete(watch.key)
-        if (watcher := call.find_agent(watch.watcher)) and may_list(call, watcher):
-            detail = f"{agent} is now {state}. You asked to be told once; this needs no answer."
-            notify(call, watcher, "presence", detail, sender=agent, state=state, wake=True)
+        _tell(call, watch, state)
+
+
+def _tell(call: Call, watch: Watch, state: Activity) -> None:
+    call[WATCHES].delete(watch.key)
+    if (watcher := call.find_agent(watch.watcher)) and may_list(call, watcher):
+        detail = f"{watch.agent} is now {state}. You asked to be told once; this needs no answer."
+        notify(call, watcher, "presence", detail, sender=watch.agent, state=state, wake=True)
 
 
 @when_due(PRESENCE)
@@ -130,6 +135,13 @@ def _give_up(call: Call, watch: Watch) -> None:
 @ON_REMOVED.add
 def _forget(call: Call, member: Member) -> None:
     call[PRESENCE].delete(member.name)
-    _tell_watchers(call, member.name, Activity.OFFLINE)
+
+
+@ON_LEAVING.add
+def _end_watches(call: Call, member: Member) -> Items:
+    for watch in list(call[WATCHES].where("agent", member.name).values()):
+        _tell(call, watch, Activity.OFFLINE)
+        yield
     for key in list(call[WATCHES].where("watcher", member.name)):
         call[WATCHES].delete(key)
+        yield

@@ -1,18 +1,15 @@
 """Changing settings. An operator sets anything; an agent and its project can only tighten."""
 
-from datetime import timedelta
-
 from msgspec import to_builtins
 from msgspec.structs import replace
 
 from peergate.rules.settings import STRICTNESS, tighten
-from peergate.service import holds
 from peergate.service.call import LIMITS, Call
-from peergate.service.holds import BODIES, HOLDS
+from peergate.service.chores import Items
 from peergate.service.letters import Letter, Parcel
-from peergate.service.mail import BUCKETS, MESSAGE, check_letter, judge
+from peergate.service.mail import BUCKETS, check_letter, judge
 from peergate.service.members import MEMBERS, Member
-from peergate.service.membership import ON_REMOVED
+from peergate.service.membership import ON_LEAVING, ON_REMOVED
 from peergate.service.registry import handles, when_due
 from peergate.service.settings import PAIRS, SETTINGS, pair_key
 from peergate.wire.decision import Decision
@@ -93,21 +90,6 @@ def _end_allowance(call: Call, pair: Pair) -> None:
     call.audit(op="inbound.allowance_end", id=None, to=pair.agent, sender=pair.sender)
 
 
-@handles(ops.ALLOW_PAIR)
-def allow_pair(call: Call, request: ops.AllowPair) -> ops.Allowed:
-    recipient, sender = call.agent(request.agent), call.agent(request.sender)
-    until = call.now + timedelta(seconds=request.for_s)
-    pair = _pair(call, recipient.name, sender.name)
-    _store_pair(call, replace(pair, allowed_until=until, allowed_by=call.caller.name))
-    call.audit(to=recipient.name, sender=sender.name, facts={"until": until})
-    for_recipient = call[HOLDS].where("to", recipient.name).values()
-    waiting = [held for held in for_recipient if held.sender == sender.name and held.kind == MESSAGE.name]
-    call[BODIES].require(held.hold for held in waiting)
-    decisions = [holds.release(call, held) for held in sorted(waiting, key=lambda held: held.held_at)]
-    released, still_held = sum(each.accepted for each in decisions), sum(each.held for each in decisions)
-    return ops.Allowed(allowed_until=until, released=released, still_held=still_held)
-
-
 @handles(ops.CHECK_INBOUND)
 def check_inbound(call: Call, request: ops.CheckInbound) -> Decision:
     recipient, sender = call.agent(request.agent), call.agent(request.sender)
@@ -167,13 +149,20 @@ def get_limits(call: Call, _: Query) -> Limits:
 
 @ON_REMOVED.add
 def _forget(call: Call, member: Member) -> None:
-    """A name that is added again is a new agent. Only others' holds and refusals of that name outlast it."""
     call[SETTINGS].delete(member.name)
+
+
+@ON_LEAVING.add
+def _forget_pairs(call: Call, member: Member) -> Items:
+    """A name that is added again is a new agent. Only others' holds and refusals of that name outlast it."""
     for key in list(call[PAIRS].where("agent", member.name)):
         call[PAIRS].delete(key)
+        yield
     for pair in list(call[PAIRS].where("sender", member.name).values()):
-        operator = None if pair.operator is Mode.ACCEPT else pair.operator
-        _store_pair(call, Pair(agent=pair.agent, sender=pair.sender, operator=operator, own=pair.own))
+        if pair.operator is Mode.ACCEPT or pair.allowed_until:
+            operator = None if pair.operator is Mode.ACCEPT else pair.operator
+            _store_pair(call, Pair(agent=pair.agent, sender=pair.sender, operator=operator, own=pair.own))
+            yield
 
 
 def _check_target(call: Call, agent: str) -> None:
