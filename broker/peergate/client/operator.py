@@ -1,5 +1,6 @@
 """An operator's client."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
@@ -82,10 +83,19 @@ class Operator(MemoryReview, DelegationOversight, ActionOversight, RosterReader,
     async def audit(self, *, after: int = 0, **filters: Any) -> AsyncIterator[audit.AuditRecord]:
         """The records that exist now, oldest first. `filters` are the fields of `ReadAudit`."""
         request = audit.ReadAudit(after=after, limit=5000, **filters)
-        while True:
-            page = await self.call(audit.READ_AUDIT, request)
-            for record in page.records:
-                yield record
-            if page.cursor is None:
-                return
-            request = replace(request, after=page.cursor, before=request.before or page.head_seq + 1)
+        page = await self.call(audit.READ_AUDIT, request)
+        request = replace(request, before=request.before or page.head_seq + 1)
+        while page.cursor is not None:
+            # The broker reads the next page meanwhile. Its request leaves on the second turn of the event loop.
+            ahead = asyncio.ensure_future(self.call(audit.READ_AUDIT, replace(request, after=page.cursor)))
+            try:
+                for _ in range(2):
+                    await asyncio.sleep(0)
+                for record in page.records:
+                    yield record
+                page = await ahead
+            finally:
+                if not ahead.cancel() and not ahead.cancelled():
+                    ahead.exception()
+        for record in page.records:
+            yield record

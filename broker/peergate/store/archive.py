@@ -2,7 +2,10 @@
 
 import os
 import re
+from bisect import bisect_left
 from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +16,7 @@ from peergate.wire.ops.audit import Checkpoint
 
 _SEGMENT = re.compile(r"(\d{16})-(\d{16})\.jsonl")
 _LINES_A_BLOCK = 256
+_BLOCKS_A_READ = 10
 _TAIL_BYTES = 4096
 _decode = json.Decoder(Checkpoint).decode
 
@@ -25,23 +29,58 @@ class Segment(NamedTuple):
     last: int
     path: Path
 
-    def blocks(self, low: int, high: int) -> list[Block]:
-        """Its records from `low` to `high`."""
-        low, high = max(low, self.first), min(high, self.last)
-        lines = self.path.read_bytes().splitlines()[low - self.first : high - self.first + 1]
-        pieces = ((at, lines[at : at + _LINES_A_BLOCK]) for at in range(0, len(lines), _LINES_A_BLOCK))
-        return [(low + at + len(piece) - 1, b"\n".join(piece)) for at, piece in pieces]
+    def blocks(self, seq: int, *, forwards: bool) -> list[Block]:
+        """The next few blocks from record `seq`, in the order of reading. There are none past a lost end."""
+        with self.path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            starts = _block_starts(self.path, (status.st_ino, status.st_size, status.st_ctime_ns))
+            count, holding = len(starts) - 1, (seq - self.first) // _LINES_A_BLOCK
+            onward = range(holding, count) if forwards else range(min(holding, count - 1), -1, -1)
+            low, high = (seq, self.last) if forwards else (self.first, seq)
+            found = []
+            for index in onward[:_BLOCKS_A_READ]:
+                file.seek(starts[index])
+                first, lines = self.first + index * _LINES_A_BLOCK, file.read(starts[index + 1] - starts[index])
+                if kept := lines.splitlines()[max(low - first, 0) : max(high - first + 1, 0)]:
+                    found.append((max(first, low) + len(kept) - 1, b"\n".join(kept)))
+            return found
+
+
+@lru_cache(maxsize=64)
+def _block_starts(path: Path, version: object) -> list[int]:
+    """Where each block of a file starts, and where the last ends, so that a page does not read the whole file."""
+    with path.open("rb") as file:
+        starts = [0]
+        while size := sum(map(len, islice(file, _LINES_A_BLOCK))):
+            starts.append(starts[-1] + size)
+    return starts
 
 
 class Archive:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._checkpoints = folder / "checkpoints"
+        self._listed: list[Segment] = []
 
     def segments(self) -> list[Segment]:
         """In order. Two overlap where a writer stopped between saving records and dropping them from Redis."""
         named = ((_SEGMENT.fullmatch(path.name), path) for path in self.folder.glob("*.jsonl"))
         return sorted(Segment(int(found[1]), int(found[2]), path) for found, path in named if found)
+
+    def blocks(self, seq: int, *, forwards: bool) -> list[Block]:
+        """The next few blocks from record `seq`, in the order of reading. Records that are missing are passed over."""
+        # The folder is listed again only when the last listing is of no help.
+        at = bisect_left(self._listed, seq, key=lambda segment: segment.last)
+        with suppress(FileNotFoundError):
+            for segment in self._listed[at : at + 1]:
+                if segment.first <= seq <= segment.last and (found := segment.blocks(seq, forwards=forwards)):
+                    return found
+        listed = self._listed = self.segments()
+        for segment in listed if forwards else reversed(listed):
+            onward = segment.last >= seq if forwards else segment.first <= seq
+            if onward and (found := segment.blocks(min(max(seq, segment.first), segment.last), forwards=forwards)):
+                return found
+        return []
 
     def segment_path(self, first: int, last: int) -> Path:
         return self.folder / f"{first:016}-{last:016}.jsonl"

@@ -4,6 +4,7 @@ Old blocks move to files, and readers pass from one to the other without noticin
 """
 
 from collections.abc import AsyncGenerator, Iterator
+from functools import partial
 
 from anyio import to_thread
 
@@ -45,6 +46,7 @@ class AuditTrail(Part):
         self.head = (self._chain.seq, self._chain.hash)
         """The number and hash of the last committed record."""
         self.archive: Archive | None = None
+        self._filed_through = 0
 
     def append(self, record: AuditRecord) -> None:
         self._pending.append(record)
@@ -65,8 +67,14 @@ class AuditTrail(Part):
 
     async def blocks_from(self, seq: int) -> AsyncGenerator[Block, None]:
         """The block that holds record `seq` and all later ones."""
+        # Spares a reader who is far back in the files from fetching a page from Redis for each of its own.
+        async for block in self._filed(seq, self._filed_through):
+            yield block
+            seq = block[0] + 1
         async for entries in self._pages("XRANGE", seq):
             # Asked after each read, because records may move to a file between two.
+            if seq < first_of(entries[0]):
+                self._filed_through = first_of(entries[0]) - 1
             async for block in self._filed(seq, first_of(entries[0]) - 1):
                 yield block
             for entry in entries:
@@ -82,12 +90,10 @@ class AuditTrail(Part):
             for entry in entries:
                 yield entry
             seq = first_of(entries[-1]) - 1
-        if seq and self.archive:
-            for segment in reversed(await to_thread.run_sync(self.archive.segments)):
-                if segment.first <= seq:
-                    for block in reversed(await to_thread.run_sync(segment.blocks, 1, seq)):
-                        yield block
-                    seq = segment.first - 1
+        while seq and (blocks := await self._read_files(seq, forwards=False)):
+            for block in blocks:
+                yield block
+            seq = first_of(blocks[-1]) - 1
 
     async def oldest(self, records: int, before: int) -> list[Block]:
         """The first blocks in Redis: about that many records, and only those numbered below `before`."""
@@ -104,12 +110,18 @@ class AuditTrail(Part):
 
     async def _filed(self, low: int, high: int) -> AsyncGenerator[Block, None]:
         low = max(low, 1)
-        if low <= high and self.archive:
-            for segment in await to_thread.run_sync(self.archive.segments):
-                if low <= min(segment.last, high) and segment.first <= high:
-                    for block in await to_thread.run_sync(segment.blocks, low, high):
-                        yield block
-                    low = segment.last + 1
+        while low <= high and (blocks := await self._read_files(low, forwards=True)):
+            for last, lines in blocks:
+                # A file may hold records that are still in Redis too.
+                if last > high:
+                    if kept := lines.split(b"\n")[: high - last]:
+                        yield high, b"\n".join(kept)
+                    return
+                yield last, lines
+            low = blocks[-1][0] + 1
+
+    async def _read_files(self, seq: int, *, forwards: bool) -> list[Block]:
+        return await to_thread.run_sync(partial(self.archive.blocks, seq, forwards=forwards)) if self.archive else []
 
     async def _pages(self, verb: str, seq: int) -> AsyncGenerator[list[Block], None]:
         """A quiet tenant's blocks hold one record and a busy one's hundreds, so the count follows their size."""

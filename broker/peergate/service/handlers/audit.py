@@ -59,9 +59,9 @@ def read(call: Call, request: ReadAudit) -> Later[AuditPage]:
                     pause_at = time.monotonic() + _SLICE_S
                 lines = block.split(b"\n") if all(needle in block for needle in needles) else []
                 for line in lines if forwards else reversed(lines):
-                    if all(needle in line for needle in needles):
+                    if not needles or all(needle in line for needle in needles):
                         record = _record(line, last)
-                        if low < record.seq <= high and _matches(record, request):
+                        if low < record.seq <= high and (not needles or _matches(record, request)):
                             found.append(record)
                             size += len(line)
                             if len(found) == request.limit or size > _PAGE_BYTES:
