@@ -7,9 +7,10 @@ awaits, as after a restart.
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -19,7 +20,7 @@ from peergate.service.call import Batch, Call
 from peergate.service.members import Member
 from peergate.service.registry import when_due
 from peergate.store.state import Slot
-from peergate.store.tables import Table
+from peergate.store.tables import Rows, Table, V
 
 P = TypeVar("P")
 F = TypeVar("F", bound=Callable[..., Iterable[Any]])
@@ -29,6 +30,7 @@ Items = Iterator[None]
 _STEP_S = 0.004
 # So that a small chore is one commit, however busy the tenant is.
 _ITEMS_AT_ONCE = 8
+_KEYS_A_COPY = 256
 _UNATTENDED = timedelta(milliseconds=50)
 
 
@@ -45,16 +47,10 @@ class Chore(Struct, Generic[P], frozen=True, kw_only=True, omit_defaults=True):
 
 
 class _Pace:
-    """All of a tenant's chores share one step's time in each commit."""
+    """All of a tenant's chores share one step's time in each commit. A step that is taken back uses none."""
 
-    def __init__(self) -> None:
-        self._batch: Batch | None = None
-        self._until = 0.0
-
-    def until(self, batch: Batch) -> float:
-        if batch is not self._batch:
-            self._batch, self._until = batch, time.monotonic() + _STEP_S
-        return self._until
+    batch: Batch | None = None
+    left_s = 0.0
 
 
 _PACE = Slot(lambda _: _Pace())
@@ -102,11 +98,21 @@ class Chores(Generic[P]):
             self._advance(call, chore, 1)
 
     def _advance(self, call: Call, chore: Chore[P], at_least: int) -> None:
-        progress, until = chore.progress, call[_PACE].until(call.batch)
+        pace, progress = call[_PACE], chore.progress
+        until = time.monotonic() + (pace.left_s if pace.batch is call.batch else _STEP_S)
         for done, changed in enumerate(self._steps(call, chore.key, progress), 1):
             progress = progress if changed is None else changed
             if done >= at_least and time.monotonic() > until:
                 # From the step's end, or a slow one would be due again within its own round.
                 step_at = datetime.now(UTC) + _UNATTENDED
-                return call[self.table].put(chore.key, replace(chore, progress=progress, step_at=step_at))
-        self.end(call, chore.key)
+                call[self.table].put(chore.key, replace(chore, progress=progress, step_at=step_at))
+                break
+        else:
+            self.end(call, chore.key)
+        pace.batch, pace.left_s = call.batch, until - time.monotonic()
+
+
+def emptying(rows: Rows[V], index: str, value: Hashable) -> Iterator[V]:
+    """The rows filed under a value, for a chore that takes each out of there. No step copies them all."""
+    while keys := list(islice(rows.where(index, value), _KEYS_A_COPY)):
+        yield from (rows[key] for key in keys if key in rows.where(index, value))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from peergate.rules.conversations import advice, stance, turns_left
 from peergate.service.call import Call
-from peergate.service.chores import Items
+from peergate.service.chores import Items, emptying
 from peergate.service.letters import Letter, Standing
 from peergate.service.members import Member
 from peergate.service.membership import ON_LEAVING
@@ -180,7 +180,7 @@ def _lapse(call: Call, row: Conversation) -> None:
 
 @ON_LEAVING.add
 def _leave_all(call: Call, member: Member) -> Items:
-    for seat in list(call[SEATS].where("agent", member.name).values()):
+    for seat in emptying(call[SEATS], "agent", member.name):
         call[SEATS].delete(seat.key)
         row = call[CONVERSATIONS][seat.conversation]
         if not row.reason and len(seats(call, row.id)) < 2:

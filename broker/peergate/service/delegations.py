@@ -10,7 +10,7 @@ from peergate.rules.budget import Purse
 from peergate.rules.delegation import BELOW, Delegation
 from peergate.service import membership
 from peergate.service.call import Call
-from peergate.service.chores import Items
+from peergate.service.chores import Items, emptying
 from peergate.service.departures import DEPARTURES, Departure
 from peergate.service.members import MEMBERS, Member
 from peergate.service.notices import notify
@@ -104,7 +104,7 @@ async def gone(call: Call, name: str) -> None:
 def _take_out(call: Call, name: str, departure: Departure) -> Items:
     """From the leaves up, so that whoever remains between two steps still has its whole chain."""
     member = call[MEMBERS][name]
-    for row in list(call[DELEGATIONS].where("active_below", member.uid).values()):
+    for row in emptying(call[DELEGATIONS], "active_below", member.uid):
         own = DEPARTURES.progress(call, row.name)
         yield from _take_out(call, row.name, own or replace(departure, state=BELOW[departure.state]))
         yield

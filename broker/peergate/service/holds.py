@@ -14,7 +14,7 @@ from peergate.rules.inert import neutralise
 from peergate.rules.limits import passed
 from peergate.service.arrivals import RECEIVED, received_key
 from peergate.service.call import Call
-from peergate.service.chores import Items
+from peergate.service.chores import Items, emptying
 from peergate.service.members import Member
 from peergate.service.membership import ON_LEAVING
 from peergate.service.notices import notify
@@ -215,9 +215,8 @@ def _expire(call: Call, held: Hold) -> None:
 
 @ON_LEAVING.add
 def _cancel(call: Call, member: Member) -> Items:
-    holds = call[HOLDS]
-    for key in [*holds.where("to", member.name), *holds.where("from", member.name)]:
-        if (held := holds.get(key)) and held.state is HoldState.HELD:
+    for index in ("to", "from"):
+        for held in emptying(call[HOLDS], index, member.name):
             decision = refuse("revoked", "identity", f"{member.name} was revoked.")
             settle(call, held, HoldState.CANCELLED, decision, op="hold.cancel")
             yield

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from peergate.service import holds
 from peergate.service.arrivals import arrivals
 from peergate.service.call import Call
-from peergate.service.chores import Items
+from peergate.service.chores import Items, emptying
 from peergate.service.letters import Letter, Parcel
 from peergate.service.members import Member
 from peergate.service.membership import ON_LEAVING
@@ -109,6 +109,6 @@ def _expire(call: Call, row: Expiring) -> None:
 
 @ON_LEAVING.add
 def _clear_up(call: Call, member: Member) -> Items:
-    for key in list(call[EXPIRING].where("to", member.name)):
-        call[EXPIRING].delete(key)
+    for row in emptying(call[EXPIRING], "to", member.name):
+        call[EXPIRING].delete(f"{row.to} {row.seq}")
         yield

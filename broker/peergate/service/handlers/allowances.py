@@ -20,7 +20,8 @@ from peergate.store.views import Place
 from peergate.wire.ops.holds import Hold, HoldState
 from peergate.wire.ops.settings import ALLOW_PAIR, Allowed, AllowPair, Pair
 
-_A_FETCH = 64
+# More than a step gets through, since fetching again takes the step back.
+_A_FETCH = 128
 _BYTES_A_FETCH = 1 << 20
 _TALLY_S = 60
 

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from peergate.rules.inert import neutralise
 from peergate.service.call import Call
-from peergate.service.chores import Items
+from peergate.service.chores import Items, emptying
 from peergate.service.freezes import ALLOWED_WHILE_FROZEN
 from peergate.service.listing import check_listing, page_of_agents
 from peergate.service.members import Member
@@ -139,7 +139,7 @@ def _forget(call: Call, member: Member) -> None:
 
 @ON_LEAVING.add
 def _end_watches(call: Call, member: Member) -> Items:
-    for watch in list(call[WATCHES].where("agent", member.name).values()):
+    for watch in emptying(call[WATCHES], "agent", member.name):
         _tell(call, watch, Activity.OFFLINE)
         yield
     for key in list(call[WATCHES].where("watcher", member.name)):
