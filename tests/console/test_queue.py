@@ -158,6 +158,18 @@ async def test_a_double_click_releases_one_hold_and_a_bulk_release_takes_the_res
     assert await texts(team, "bob") == ["message 0", "message 1", "message 2"]
 
 
+async def test_a_bulk_release_of_more_than_one_request_keeps_the_order(console, team, ada):
+    await team.operator.set_limits(holds_per_pair=1000)
+    for number in range(130):
+        await ada.send("bob", f"message {number}")
+    await press(console, "Show more")
+    await expect(rows(console)).to_have_count(130)
+    await console.get_by_label("Select all").check()
+    await press(console, "Release selected")
+    await expect(console.get_by_text("130 holds released.")).to_be_visible()
+    assert await texts(team, "bob") == [f"message {number}" for number in range(130)]
+
+
 async def test_on_a_phone_a_hold_opens_over_the_list(console, team, ada):
     await console.set_viewport_size({"width": 375, "height": 700})
     await ada.send("bob", "from the train")

@@ -5,9 +5,15 @@ import { ask, count, field, h, pair, select, toast } from "./dom.js";
 
 const DURATIONS = [["900", "15 minutes"], ["3600", "1 hour"], ["28800", "8 hours"], ["86400", "1 day"]];
 const PAIRS_SHOWN = 6;
+// A request is decided whole, and its tenant waits meanwhile.
+const A_REQUEST = 100;
 
 async function settle(operation, holds, state, more) {
-  const { results } = await change(operation, { holds: holds.map((each) => each.hold), ...more });
+  const results = [];
+  for (let start = 0; start < holds.length; start += A_REQUEST) {
+    const some = holds.slice(start, start + A_REQUEST).map((each) => each.hold);
+    results.push(...(await change(operation, { holds: some, ...more })).results);
+  }
   const stopped = results.filter((result) => result.outcome !== "accepted");
   const done = results.length - stopped.length;
   if (done) toast(`${count(done, "hold")} ${state}.${state === "released" ? " Nothing was approved." : ""}`);
