@@ -1,4 +1,4 @@
-"""Every family of operations at a usual size and at ten times that, by stock client, SDK, CLI, MCP and hook.
+"""Every family of operations at a usual size and at ten times that, by stock client, SDK, CLI, MCP, hook, console.
 
     ./dev bench wide [--only topics holds ...] [--scale 0.1] [--rounds 3]
 
@@ -22,6 +22,7 @@ from jobs import FAMILIES, mail, oversight, work  # noqa: F401 (importing regist
 from measuring import cpu_s, note, parser, scratch_broker, show, timed, times
 from support.broker import PEERGATE
 from support.team import Team
+from support.web import fetch, log_in
 from workers import worker
 
 _RAISED = (
@@ -46,6 +47,7 @@ class Bench:
         self.team, self.operator, self.rounds = team, team.operator, rounds
         self.samples = defaultdict(list)
         self._stack, self._bystander, self._tools = stack, bystander, {}
+        self._session = None
 
     async def once(self, job, via, task, *, grows=10):
         """Time the awaitable `task`, which should take `grows` times as long at the large size."""
@@ -70,6 +72,16 @@ class Bench:
         assert done.returncode == 0, done.stderr or done.stdout
         return done.stdout
 
+    async def console(self, op, /, **fields):
+        """Make the request that a page of the console would."""
+        url, token = self._session
+        reply = await fetch(f"{url}/api/call/{op}", fields, token=token)
+        assert reply.status == 200 and reply.json.get("outcome", "accepted") == "accepted", reply.text
+        return reply.json
+
+    async def open_console(self):
+        self._session = await log_in(self.team)
+
     async def mcp(self, name):
         """A function that calls a tool of the agent's MCP server, which is started once."""
         if name not in self._tools:
@@ -93,6 +105,7 @@ async def measure(family, size, rounds):
         await team.operator.set_limits(**dict.fromkeys(_RAISED.split(), 10**6), delegation_depth=100)
         bystander = worker("bystander", sys.executable, broker.url, broker.operator_creds)
         bench = Bench(team, stack, await stack.enter_async_context(bystander), rounds)
+        await bench.open_console()
         await bench.once("nothing", "", asyncio.sleep(0.3), grows=1)
         await family(bench, size)
     return {

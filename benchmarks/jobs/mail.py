@@ -81,23 +81,35 @@ async def inbox(bench, size):
 async def conversations(bench, size):
     (ada, stock), _ = await both(bench, "ada"), await bench.team.add("bob")
     await bench.once("start them", "SDK", each(lambda n: ada.start_conversation("bob", f"Plan {n}"), range(size)))
-    long = (await ada.start_conversation("bob", "Which queue?", max_turns=2 * size)).conversation
+    long = (await ada.start_conversation("bob", "Which queue?", max_turns=2 * size + 100)).conversation
 
     def post(_=None):
         return expect("accepted", ada.post(long, text(), confidence=0.9, reasoning="Measured."))
 
     await bench.once("post the turns", "SDK", each(post, range(size)))
-    await bench.repeat("post one more", grows=1, SDK=post)
+    tool, said = await bench.mcp("ada"), {"conversation": long, "confidence": 0.9, "reasoning": "Measured."}
+    await bench.repeat(
+        "post one more",
+        grows=1,
+        stock=lambda: answered(stock, "conversation.post", text=text(), **said),
+        SDK=post,
+        CLI=lambda: bench.cli(
+            "conversation", "post", "--as", "ada", "--confidence", 0.9, "--reasoning", "So.", long, text()
+        ),
+        MCP=lambda: tool("conversation_post", text=text(), **said),
+    )
     await bench.repeat(
         "read the transcript",
         SDK=lambda: ada.transcript(long),
         CLI=lambda: bench.cli("conversation", "show", "--as", "ada", long),
+        MCP=lambda: tool("conversation_show", conversation=long),
     )
     await bench.repeat(
         "list",
         stock=lambda: paged(stock, "conversation.list", "conversations", "conversation"),
         SDK=ada.conversations,
         CLI=lambda: bench.cli("conversation", "list", "--as", "ada"),
+        console=lambda: bench.console("conversation.list"),
     )
     await bench.once("revoke a participant", "SDK", bench.operator.revoke_agent("bob"))
 

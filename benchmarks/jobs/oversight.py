@@ -1,5 +1,7 @@
 """An operator's work: holds, the audit trail, agents and proposals."""
 
+from functools import partial
+
 import contenders
 from jobs import answered, both, expect, family, paged, send_many, time_sends
 from measuring import each
@@ -16,9 +18,13 @@ async def holds(bench, size):
         await send_many(ada, "bob", size - len(await bench.operator.holds()), "held")
         waiting[:] = [held.hold for held in await bench.operator.holds()]
 
-    async def in_bulk(op):
-        for start in range(0, size, 500):
-            await answered(operator, op, holds=waiting[start : start + 500])
+    async def in_bulk(op, ask, at_once):
+        for start in range(0, size, at_once):
+            await ask(op, holds=waiting[start : start + at_once])
+
+    async def hold_again():
+        await bench.operator.set_inbound("bob", "hold")
+        await fill()
 
     await fill()
     await bench.repeat(
@@ -30,13 +36,47 @@ async def holds(bench, size):
     await bench.repeat(
         "release them all",
         before=fill,
-        stock=lambda: in_bulk("hold.release"),
+        stock=lambda: in_bulk("hold.release", partial(answered, operator), 500),
         SDK=lambda: each(lambda hold: expect("accepted", bench.operator.release(hold)), waiting),
         CLI=lambda: bench.cli("hold", "release", "--all"),
+        console=lambda: in_bulk("hold.release", bench.console, 100),
     )
-    await bench.repeat("deny them all", before=fill, stock=lambda: in_bulk("hold.deny"))
-    await fill()
-    await bench.once("allow the pair", "SDK", bench.operator.allow("bob", sender="ada"))
+    await bench.repeat(
+        "deny them all",
+        before=fill,
+        stock=lambda: in_bulk("hold.deny", partial(answered, operator), 500),
+        SDK=lambda: each(lambda hold: expect("accepted", bench.operator.deny(hold)), waiting),
+        CLI=lambda: bench.cli("hold", "deny", "--all"),
+        console=lambda: in_bulk("hold.deny", bench.console, 100),
+    )
+    await bench.repeat(
+        "allow the pair",
+        before=hold_again,
+        stock=lambda: answered(operator, "inbound.allow", agent="bob", sender="ada"),
+        SDK=lambda: bench.operator.allow("bob", sender="ada"),
+        CLI=lambda: bench.cli("inbound", "allow", "bob", "--from", "ada"),
+        console=lambda: bench.console("inbound.allow", agent="bob", sender="ada"),
+    )
+
+
+@family(50_000, "holds")
+async def backlog(bench, size):
+    (ada, stock), operator = await both(bench, "ada"), await bench.team.stock("operator")
+    await bench.team.add("bob", permission_mode="bypass")
+    await send_many(ada, "bob", size, "held")
+    await bench.repeat("list", stock=lambda: paged(operator, "hold.list", "holds", "hold"), SDK=bench.operator.holds)
+    await bench.repeat("list one's own", stock=lambda: paged(stock, "hold.sent", "holds", "hold"))
+    await bench.repeat("list one page", grows=1, console=lambda: bench.console("hold.list", limit=100))
+    await bench.repeat("status", grows=1, stock=lambda: answered(operator, "broker.status"))
+    await bench.once("revoke their recipient", "CLI", bench.cli("agent", "revoke", "bob"))
+
+
+@family(10_000, "unfinished actions")
+async def actions(bench, size):
+    ada, operator = await bench.team.agent("ada"), await bench.team.stock("operator")
+    await bench.once("begin them", "SDK", each(lambda n: expect("accepted", ada.begin("Read", {"n": n})), range(size)))
+    await bench.repeat("list", stock=lambda: answered(operator, "action.list"), CLI=lambda: bench.cli("action", "list"))
+    await bench.once("revoke their agent", "stock", answered(operator, "agent.revoke", name="ada"))
 
 
 @family(1_000_000, "audit records")
@@ -49,7 +89,16 @@ async def audit(bench, size):
     assert (await bench.once("verify", "SDK", proof.verify(bench.operator))).records > size
     await bench.once("verify", "CLI", bench.cli("audit", "verify"))
     await bench.once("explain the oldest message", "CLI", bench.cli("explain", "oldest"))
-    await bench.repeat("read the latest", grows=1, stock=lambda: answered(operator, "audit.read"))
+    exported = bench.team.broker.home.with_name("audit.jsonl")
+    await bench.once("export", "CLI", bench.cli("audit", "export", "--out", exported))
+    await bench.once("verify the export", "CLI", bench.cli("audit", "verify", exported))
+    await bench.repeat(
+        "read the latest",
+        grows=1,
+        stock=lambda: answered(operator, "audit.read"),
+        CLI=lambda: bench.cli("audit", "tail"),
+        console=lambda: bench.console("audit.read"),
+    )
 
 
 @family(10_000, "agents")
@@ -64,7 +113,12 @@ async def agents(bench, size):
         CLI=lambda: bench.cli("agent", "list"),
     )
     tool = await bench.mcp("ada")
-    await bench.repeat("one page of the roster", grows=1, MCP=lambda: tool("roster"))
+    await bench.repeat(
+        "one page of the roster",
+        grows=1,
+        MCP=lambda: tool("roster"),
+        console=lambda: bench.console("roster.list", limit=200),
+    )
     await bench.repeat(
         "roster",
         stock=lambda: paged(stock, "roster.list", "agents", "name"),

@@ -5,16 +5,15 @@ from jobs import answered, both, expect, family, numbers, paged, text
 from measuring import each
 
 
-async def time_tree(bench, root):
+async def time_listing(bench):
     operator = await bench.team.stock("operator")
     await bench.repeat(
         "list",
         stock=lambda: paged(operator, "delegation.list", "delegations", "created_at"),
         SDK=bench.operator.delegations,
         CLI=lambda: bench.cli("delegation", "tree"),
+        console=lambda: bench.console("delegation.list", active=True),
     )
-    cancelled = await bench.once("cancel from the top", "SDK", bench.operator.cancel_delegation(root.delegation))
-    assert cancelled.accepted and not await bench.operator.delegations(active=True), cancelled
 
 
 @family(100, "levels of delegation")
@@ -40,16 +39,36 @@ async def depth(bench, size):
     )
     await bench.repeat("send from the bottom", SDK=lambda: expect("accepted", leaf.send("bob", text())))
     await stock.nc.close()
-    await time_tree(bench, chain[0])
+    await time_listing(bench)
+    await bench.once(
+        "cancel from the top", "SDK", expect("accepted", bench.operator.cancel_delegation(chain[0].delegation))
+    )
 
 
 @family(1000, "delegations in one tree")
 async def breadth(bench, size):
-    top = await (await bench.team.agent("ada")).delegate("Lead.")
-    bench.team.keep(top.name, top.creds)
-    async with peergate.connect(bench.team.creds_file(top.name), project=None) as lead:
-        await bench.once("delegate", "SDK", each(lambda _: expect("accepted", lead.delegate(text())), range(size)))
-    await time_tree(bench, top)
+    (ada, stock), tool = await both(bench, "ada"), await bench.mcp("ada")
+
+    async def grow():
+        assert not await bench.operator.delegations(active=True)
+        top = await ada.delegate("Lead.")
+        async with peergate.connect(top.creds, url=bench.team.broker.url, project=None) as lead:
+            await bench.once("delegate", "SDK", each(lambda _: expect("accepted", lead.delegate(text())), range(size)))
+        return top.delegation
+
+    top = await grow()
+    await time_listing(bench)
+    ways = {
+        "SDK": lambda: expect("accepted", ada.cancel_delegation(top)),
+        "stock": lambda: answered(stock, "delegation.cancel", delegation=top),
+        "CLI": lambda: bench.cli("delegation", "cancel", top),
+        "MCP": lambda: tool("delegation_cancel", delegation=top),
+        "console": lambda: bench.console("delegation.cancel", delegation=top),
+    }
+    for via, way in ways.items():
+        await bench.once("cancel from the top", via, way())
+        top = await grow()
+    await bench.once("revoke the root", "SDK", bench.operator.revoke_agent("ada"))
 
 
 @family(10_000, "leases")
@@ -74,14 +93,27 @@ async def scopes(bench, size):
         CLI=lambda: bench.cli("scope", "claim", "--as", "ada", scope()),
         MCP=lambda: tool("scope_claim", scope=scope()),
     )
-    await bench.repeat("show the channel", stock=lambda: answered(operator, "scope.show", scope="slack:C1"))
+    await bench.repeat(
+        "show the channel",
+        stock=lambda: answered(operator, "scope.show", scope="slack:C1"),
+        SDK=lambda: bench.operator.show_scope("slack:C1"),
+        CLI=lambda: bench.cli("scope", "show", "slack:C1"),
+        MCP=lambda: tool("scope_show", scope="slack:C1"),
+    )
+    await bench.repeat("list one page", grows=1, console=lambda: bench.console("scope.list", limit=200))
     await bench.repeat(
         "list",
         stock=lambda: paged(operator, "scope.list", "scopes", "scope"),
         SDK=bench.operator.scopes,
         CLI=lambda: bench.cli("scope", "list"),
     )
-    await bench.once("freeze the channel", "SDK", bench.operator.freeze(scope="slack:C1"))
+    await bench.repeat(
+        "freeze the channel",
+        stock=lambda: answered(operator, "freeze.set", scope="slack:C1"),
+        SDK=lambda: bench.operator.freeze(scope="slack:C1"),
+        CLI=lambda: bench.cli("freeze", "--scope", "slack:C1"),
+        console=lambda: bench.console("freeze.set", scope="slack:C1"),
+    )
     await bench.once("revoke the holder", "SDK", bench.operator.revoke_agent("ada"))
 
 
@@ -97,5 +129,6 @@ async def memory(bench, size):
         SDK=lambda: ada.recall("default argument value"),
         CLI=lambda: bench.cli("memory", "search", "--as", "ada", "default argument value"),
         MCP=lambda: tool("memory_search", query="default argument value"),
+        console=lambda: bench.console("memory.search", query="default argument value"),
     )
     await bench.once("revoke their source", "SDK", bench.operator.revoke_source("ada"))
