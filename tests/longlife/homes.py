@@ -87,10 +87,12 @@ async def lived_in(folder):
     """The data that the workload leaves."""
     home = Home(folder)
     write_private(home.secret_file, SECRET)
-    # A sweep is over in a moment, so it is stopped where it begins.
-    with patch.dict(os.environ, PEERGATE_AUDIT_KEEP="40"), patch.dict(WHEN_DUE, {SWEEPS.name: lambda *_: None}):
+    # A sweep or a chore is over in a moment, so it is stopped where it begins.
+    stopped = dict.fromkeys((SWEEPS.name, "departures", "releasing", "voiding_grants"), lambda *_: None)
+    with patch.dict(os.environ, PEERGATE_AUDIT_KEEP="40"), patch.dict(WHEN_DUE, stopped):
         async with serving(home) as (team, _):
             await workload.play(team)
+            await workload.interrupt_chores(team)
             await eventually(lambda: list(folder.glob("audit/main/*.jsonl")))
     data = await dump(home)
     missing = (TABLES.keys() | COLD_TABLES.keys()) - kinds(data["keys"])

@@ -1,5 +1,9 @@
 """A short story that leaves a row in every table."""
 
+from contextlib import contextmanager
+from unittest.mock import AsyncMock, patch
+
+from peergate.service import chores, membership
 from support.team import Stock
 
 _DEPLOY = {"tool": "Bash", "args": {"command": "make deploy"}}
@@ -101,3 +105,33 @@ async def _scopes(operator, ada, bob, cy, **_):
     sent = await ada("scope.reserve", scope="repo:main", fence=fence, key="sent")
     await ada("scope.complete", reservation=sent["reservation"])
     assert (await cy.unchecked("scope.claim", scope="repo:main", ticket="mine"))["reason"] == "queued"
+
+
+@contextmanager
+def _one_item_only():
+    with (
+        patch.multiple(chores, _STEP_S=-1, _ITEMS_AT_ONCE=1),
+        patch.object(chores.Chores, "finish", AsyncMock()),
+        patch.object(membership, "_MAIL_AN_ITEM", 1),
+    ):
+        yield
+
+
+async def interrupt_chores(team):
+    """Leave one chore of each kind under way. The caller keeps their timers from going on with them."""
+    operator, ada = _checked(await team.stock("operator")), _checked(await team.stock("ada"))
+    await team.add("dee")
+
+    async def hold_and_allow(*texts):
+        await operator("inbound.set", agent="dee", mode="hold")
+        for text in texts:
+            await ada("message.send", to="dee", text=text)
+        await operator("inbound.allow", agent="dee", sender="ada")
+
+    await hold_and_allow("One.", "Two.")
+    with _one_item_only():
+        await hold_and_allow("Three.", "Four.")
+        await operator("grant.revoke", all=True)
+        await operator("agent.revoke", name="dee")
+    made = await ada("proposal.create", claim="It is ready again.", action=_DEPLOY, executor="bob")
+    await operator("proposal.approve", proposal=made["proposal"])
