@@ -39,3 +39,10 @@ def test_far_too_much_data_is_never_parsed():
     payload = json.encode({"to": "b", "text": "", "data": Raw(BULK)})
     [decoded] = decode("message.send", [payload], ada, "main", Limits())
     assert decoded.body.data == Raw(BULK)
+
+
+async def test_a_null_with_a_meaning_keeps_it_beside_a_null_that_stands_for_a_default(team):
+    ada, operator = await team.agent("ada"), await team.stock("operator")
+    await team.add("bob", permission_mode="bypass")
+    await team.operator.deny((await ada.send("bob", "Settled.")).hold)
+    assert (await operator.call("hold.list", state=None, limit=None))["total"] == 1

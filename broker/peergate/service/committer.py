@@ -82,7 +82,7 @@ class Committer:
             callback()
 
     def unanswered(self) -> set[Bundle]:
-        return {each[0] for each in (*self._sealed, *self.decided, *self._finishing)}
+        return {each[0] for each in self._sealed + self.decided} | {each[0] for each in self._finishing}
 
     def _answer(self, bundle: Bundle, first: int, answers: list[Any], publishes: list[bytes]) -> None:
         payload = None if any(map(callable, answers)) else b"\n".join(answers)

@@ -2,7 +2,8 @@
 
 import re
 from functools import cache
-from typing import Any
+from types import NoneType
+from typing import Any, get_args
 
 from msgspec import UNSET, DecodeError, Raw, Struct, ValidationError, json
 from msgspec.structs import fields as fields_of
@@ -100,7 +101,8 @@ def _values(raw: bytes) -> int:
 @cache
 def _defaulted(operation: Operation[Any, Any]) -> list[str]:
     """The fields for which null means the same as leaving them out, as many languages write an absent value."""
-    return [field.name for field in fields_of(operation.request) if not field.required and field.default is not UNSET]
+    optional = (field for field in fields_of(operation.request) if not field.required and field.default is not UNSET)
+    return [field.name for field in optional if NoneType not in get_args(field.type)]
 
 
 def _audience(operation: Operation[Any, Any]) -> str:

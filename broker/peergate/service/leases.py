@@ -12,8 +12,9 @@ from peergate.rules.limits import passed
 from peergate.rules.scopes import enforced, lacks_policy, may_hold
 from peergate.service.call import Call
 from peergate.service.capabilities import ancestors
+from peergate.service.chores import Items
 from peergate.service.members import Member
-from peergate.service.membership import ON_REMOVED
+from peergate.service.membership import ON_LEAVING
 from peergate.service.notices import notify
 from peergate.service.registry import when_due
 from peergate.service.scope_policies import POLICIES, advance, governing
@@ -218,10 +219,12 @@ def leave(call: Call, waiter: Waiter) -> None:
     call_next(call, waiter.scope)
 
 
-@ON_REMOVED.add
-def _clear_up(call: Call, member: Member) -> None:
+@ON_LEAVING.add
+def _clear_up(call: Call, member: Member) -> Items:
     for waiter in list(call[WAITERS].where("agent", member.name).values()):
         leave(call, waiter)
+        yield
     for lease in list(call[LEASES].where("child" if member.root else "tree", member.name).values()):
         if lease.holder == member.name:
             take_away(call, lease, "revoked", "Its holder was revoked.")
+            yield

@@ -14,8 +14,9 @@ from msgspec.structs import replace
 
 from peergate.service import leases
 from peergate.service.call import Call
+from peergate.service.chores import Items
 from peergate.service.members import Member
-from peergate.service.membership import ON_REMOVED
+from peergate.service.membership import ON_LEAVING
 from peergate.service.notices import notify
 from peergate.service.registry import when_due
 from peergate.service.scope_policies import spellings
@@ -150,8 +151,9 @@ def _doubt(call: Call, row: Reservation) -> None:
         notify(call, agent, "reservation", detail, id=row.reservation, ref=row.scope, state=ReservationState.UNCERTAIN)
 
 
-@ON_REMOVED.add
-def _abandon(call: Call, member: Member) -> None:
+@ON_LEAVING.add
+def _abandon(call: Call, member: Member) -> Items:
     for row in list(call[OPEN].where("child" if member.root else "tree", member.name).values()):
         if row.agent == member.name and row.state is ReservationState.RESERVED:
             _doubt(call, row)
+            yield
