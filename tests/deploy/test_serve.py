@@ -8,7 +8,10 @@ import nats
 import pytest
 
 import peergate
+from peergate_adapters.seat import Seat
+from support.broker import PEERGATE
 from support.deployment import Deployment, free_ports, run
+from support.seats import Scratch
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +39,23 @@ async def test_an_agent_joins_over_tls_with_its_credential_and_the_ca(site, new_
     page = await bob.request(f"peergate.call.{team.tenant}.bob.inbox.read", b"{}", timeout=15)
     await bob.close()
     assert [len(message["text"]) for message in json.loads(page.data)["messages"]] == [200_000]
+
+
+@pytest.mark.parametrize("who", ["ada", "operator"])
+@pytest.mark.parametrize("ca_by_variable", [False, True])
+async def test_a_runtime_on_another_machine_reaches_the_broker(site, new_team, tmp_path, who, ca_by_variable):
+    team, user = await new_team(site), Scratch(tmp_path)
+    (user.work / "given.creds").write_text(await team.add(who))
+    shutil.copy(site.home / "ca.pem", user.work / ("elsewhere.pem" if ca_by_variable else "ca.pem"))
+    given = ("--agent-creds" if who == "ada" else "--creds", "given.creds", "--url", site.url, "--home", tmp_path / "h")
+    env = {"PEERGATE_CA": "elsewhere.pem"} if ca_by_variable else {}
+    done = user.run(PEERGATE, "connect", "langchain", "--name", "ada", *given, env=env)
+    assert done.returncode == 0, done.stderr
+    user.seat = Seat.read(tmp_path / "h" / "seats" / team.tenant / "ada" / "seat.json")
+    try:
+        assert '"name":"ada"' in user.line().ask("call", tool="roster")["text"]
+    finally:
+        user.close()
 
 
 def test_a_tls_url_never_falls_back_to_plain_text(broker):

@@ -1,5 +1,6 @@
 """`peergate connect`."""
 
+import os
 import socket
 from pathlib import Path
 
@@ -91,6 +92,7 @@ def connect(
             run(_announce(seat, agent_creds, url))
         else:
             run(_enrol(seat, permission_mode))
+        _keep_authority(seat, agent_creds or creds)
         joining.join(joined)
     then = f"{joining.installer(runtime).NEXT} Then run `peergate verify`."
     _report(seat, joined.changes, dry_run, f"{runtime} is connected as {name}. {then}")
@@ -116,6 +118,14 @@ async def _announce(seat: Seat, creds: Path, url: str | None) -> None:
     async with open_agent(creds, url=url, timeout=_TIMEOUT_S, project=None) as agent:
         await agent.call(ATTEST, Attest(runtime=seat.runtime, surfaces=joining.installer(seat.runtime).SURFACES))
     write_private(Path(seat.creds), creds.read_text(encoding="utf-8"))
+
+
+def _keep_authority(seat: Seat, given: Path | None) -> None:
+    """The sidecar has neither this command's environment nor the folder that the credential came in."""
+    used = os.environ.get("PEERGATE_CA") or (given and Credentials.read(given).ca_file)
+    found = Credentials.read(Path(seat.creds)).ca_file
+    if used and Path(used).is_file() and not (found and found.samefile(used)):
+        write_private(Path(seat.creds).with_name("ca.pem"), Path(used).read_bytes())
 
 
 def _report(seat: Seat, changes: list[Change], dry_run: bool, done: str) -> None:
