@@ -102,3 +102,13 @@ async def test_files_as_people_save_them_and_files_that_were_changed(team, ada, 
     ]:
         with pytest.raises(PeergateError, match=words):
             verified(changed)
+
+
+async def test_files_that_follow_one_another_verify_as_one_chain(team, tmp_path):
+    await team.add("ada")
+    await team.add("bob")
+    first, *rest = (await team.cli("audit", "export")).stdout.splitlines(keepends=True)
+    (old := tmp_path / "old.jsonl").write_text(first)
+    (new := tmp_path / "new.jsonl").write_text("".join(rest))
+    assert f"intact: {1 + len(rest)} records" in (await team.cli("audit", "verify", old, new, "--live")).stdout
+    assert f"line 1 of {old}" in (await team.cli("audit", "verify", old, new, old)).stderr

@@ -78,10 +78,10 @@ def _say_intact(count: int, last: Head, signed: int, more: str = "") -> None:
     show({"intact": True, "records": count, "head": head, "checkpoints": signed}, sentence.rstrip())
 
 
-def _check_file(file: Path, start: Head, noted: Head | None, signed: list[Checkpoint]) -> Head:
+def _check_files(files: tuple[Path, ...], start: Head, noted: Head | None, signed: list[Checkpoint]) -> Head:
     chain = Verifier(signed)
     chain.seq, chain.hash = start
-    for number, record in _lines(file, AuditRecord):
+    for file, (number, record) in ((each, line) for each in files for line in _lines(each, AuditRecord)):
         try:
             chain.verify(record)
         except BrokenChain as error:
@@ -122,7 +122,7 @@ async def _find_in_broker(operator: "Operator", count: int, last: Head, signed: 
 
 
 @click.command("verify")
-@click.argument("file", required=False, type=click.Path(allow_dash=True, path_type=Path))
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(allow_dash=True, path_type=Path))
 @click.option(
     "--checkpoint", "kept", multiple=True, type=click.Path(path_type=Path), help="A file of checkpoints kept elsewhere."
 )
@@ -130,21 +130,21 @@ async def _find_in_broker(operator: "Operator", count: int, last: Head, signed: 
 @click.option("--after", metavar="SEQ:HASH", callback=_head, help="The head of the export that FILE continues.")
 @click.option("--live", is_flag=True, help="Also check that FILE is part of the broker's trail.")
 @functools.wraps(_check_broker, assigned=())  # Takes over its options, without connecting.
-def verify(file: Path | None, kept: tuple[Path, ...], head: Head | None, after: Head | None, live: bool) -> None:
-    """Check the hash chain of the broker's trail, or of an exported FILE.
+def verify(files: tuple[Path, ...], kept: tuple[Path, ...], head: Head | None, after: Head | None, live: bool) -> None:
+    """Check the hash chain of the broker's trail, or of FILEs that follow one another.
 
     A file needs no broker. Exits 1 if a record was changed, removed or inserted.
     """
     signed = [each for path in kept for _, each in _lines(path, Checkpoint)]
     start = after or Head(0, GENESIS)
-    if after and not file:
+    if after and not files:
         raise click.UsageError("--after is for a FILE. The broker's trail is checked whole.")
     if head and head.seq <= start.seq:
         raise click.UsageError(f"--head must be later than record {start.seq}.")
-    if not file:
+    if not files:
         return _check_broker(noted=head, signed=signed)
     signed = [each for each in signed if each.seq > start.seq]
-    last = _check_file(file, start, head, signed)
+    last = _check_files(files, start, head, signed)
     if live:
         return _find_in_broker(count=last.seq - start.seq, last=last, signed=len(signed))
     vouched = max([head.seq if head else 0, *(each.seq for each in signed)]) == last.seq
