@@ -4,6 +4,7 @@ This runs in every hook call, and a copy runs inside Hermes, so it uses the stan
 """
 
 import json
+import os
 
 # The `socket` module costs a third of an interpreter's start-up to import, and adds nothing that is needed here.
 from _socket import AF_UNIX, SOCK_STREAM, socket
@@ -44,7 +45,7 @@ class Line:
 
     def ask(self, op: str, /, **fields: "Any") -> "dict[str, Any]":
         """This never raises. Whatever goes wrong, the reply's `verdict` is `deny` and its `reason` says why."""
-        request = {"op": op, "about": self.about, **fields}
+        request = {"op": op, "about": self.about, "id": os.urandom(12).hex(), **fields}
         try:
             try:
                 return exchange(self.seat["socket"], request)

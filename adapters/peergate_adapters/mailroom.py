@@ -68,6 +68,10 @@ class Mailroom:
     def stir(self, *_: Any) -> None:
         self._arrived.set()
 
+    def start_over(self) -> None:
+        """Forget every number. Whatever is still unread is found again."""
+        self.items, self._owed, self._through = {}, set(), 0
+
     def tell(self) -> None:
         """Wake whoever waits on `changed`."""
         self.changed, waited_on = asyncio.Event(), self.changed

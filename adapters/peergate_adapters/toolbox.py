@@ -12,6 +12,7 @@ from peergate.home import Home, write_private
 from peergate.rules.inert import neutralise
 from peergate.wire.catalog import CATALOG
 from peergate.wire.errors import InvalidRequest, PeergateError, quote
+from peergate.wire.operation import Change
 from peergate.wire.ops.messages import SEND
 from peergate_adapters.mailroom import Caller, Mailroom, Reading
 from peergate_adapters.sidecar.turns import Turn
@@ -21,6 +22,8 @@ ASK_S = 50
 
 _INBOX_ROOM = 40_000
 _PEER_WRITTEN = frozenset({"prompt", "text", "data", "task", "summary", "reasoning"})
+# A conversation's title, and a proposal's notes and verifications, are peers' words even where no frame comes too.
+_UNFRAMED = frozenset({"title", "proposer"})
 
 
 @dataclass(frozen=True)
@@ -104,10 +107,10 @@ class Toolbox:
         """A delegated child's credential goes into `home`, out of the model's sight."""
         self._broker, self._mailroom, self._home, self._tenant = broker, mailroom, home, tenant
 
-    async def call(self, name: str, args: dict[str, Any], turn: Turn) -> Reading:
+    async def call(self, name: str, args: dict[str, Any], turn: Turn, id: str | None = None) -> Reading:
         """A failure is a result too, because a model never sees an exception's text."""
         try:
-            request = _request(name, args, turn)
+            request = _request(name, args, turn, id or secrets.token_hex(12))
             if name == "inbox":
                 return await self._inbox()
             if name == "ask":
@@ -127,10 +130,10 @@ class Toolbox:
         return reading
 
     async def _ask(self, request: Any) -> Reading:
-        mailroom, id = self._mailroom, secrets.token_hex(12)
+        mailroom, id = self._mailroom, request.id
         mailroom.awaited.add(id)
         try:
-            receipt = await self._broker.call(SEND, msgspec.structs.replace(request, id=id))
+            receipt = await self._broker.call(SEND, request)
             if not receipt.accepted:
                 return _reading(msgspec.to_builtins(receipt))
             answers = []
@@ -145,7 +148,7 @@ class Toolbox:
             mailroom.tell()
 
 
-def _request(name: str, args: dict[str, Any], turn: Turn) -> Any:
+def _request(name: str, args: dict[str, Any], turn: Turn, id: str) -> Any:
     if name not in _SPECS:
         raise InvalidRequest(f"there is no tool named {quote(name)}")
     offered = described()[name]["parameters"]["properties"]
@@ -153,6 +156,8 @@ def _request(name: str, args: dict[str, Any], turn: Turn) -> Any:
         raise InvalidRequest(f"{name} has no argument {quote(unknown[0])}; it takes {', '.join(offered) or 'none'}")
     fields = {field: value for field, value in args.items() if value is not None}
     kind = CATALOG[_SPECS[name].operation].request
+    if issubclass(kind, Change):
+        fields["id"] = id
     # Loops are counted, and askers are named, along these links, so the model is not trusted to give them.
     causes = turn.recent()
     answered = [cause.id for cause in causes if cause.sender == str(fields.get("to")).strip().lower()]
@@ -169,15 +174,15 @@ def _request(name: str, args: dict[str, Any], turn: Turn) -> Any:
 def _reading(reply: dict[str, Any]) -> Reading:
     """A reply's facts as JSON, and then whatever peers wrote, each part in its frame."""
     prompts: list[str] = []
-    titled = False
+    unframed = False
 
     def facts(value: Any) -> Any:
-        nonlocal titled
+        nonlocal unframed
         if _is_many(value):
             return [facts(item) for item in value]
         if not isinstance(value, dict):
             return value
-        titled |= "title" in value
+        unframed |= not _UNFRAMED.isdisjoint(value)
         if value.get("prompt"):
             prompts.append(value["prompt"])
             # The frame has all that the peer wrote. What is left to show is single facts, such as ids and states.
@@ -185,7 +190,7 @@ def _reading(reply: dict[str, Any]) -> Reading:
         return {key: facts(item) for key, item in value.items()}
 
     summary = neutralise(msgspec.json.encode(facts(reply)).decode()).text
-    return Reading("\n\n".join([summary, *prompts]), heard=bool(prompts) or titled, facts=reply)
+    return Reading("\n\n".join([summary, *prompts]), heard=bool(prompts) or unframed, facts=reply)
 
 
 def _is_many(value: Any) -> bool:

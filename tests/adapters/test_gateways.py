@@ -10,6 +10,7 @@ import pytest
 
 from peergate.wire.errors import Conflict, NotFound
 from peergate.wire.ops import challenges
+from peergate_adapters.hermes.plugin import hooks as plugin
 from peergate_adapters.hermes.plugin.hooks import Hooks
 from peergate_adapters.line import exchange
 from support.seats import in_thread
@@ -187,3 +188,42 @@ async def test_a_scope_that_the_model_claimed_is_its_own_to_send_in(team, join):
     line.ask("call", session="s", tool="scope_claim", args={"scope": "slack:C1"})
     assert line.ask("send", place=place("C1") | {"thread": "5"}, text="mine")["verdict"] == "go"
     assert (await bob.claim("slack:C1")).refused
+
+
+@pytest.fixture
+def hermes_hooks(monkeypatch):
+    """The plugin's hooks, with the two things that they read from inside Hermes."""
+    monkeypatch.setattr(plugin, "skips_prompts", lambda: False)
+    monkeypatch.setattr(plugin, "_current", lambda _: "")
+    return Hooks
+
+
+@pytest.mark.parametrize(
+    ("prompt", "users"),
+    [
+        ("", False),
+        ("[Tester] ", False),
+        ("[kanban] Task 7 completed.", False),
+        ("[Session was just handed off from CLI", False),
+        ("[Tester] [IMPORTANT: Background process 7 ended", False),
+        ("[Tester] carry on", True),
+    ],
+)
+async def test_a_turn_that_hermes_starts_itself_does_not_end_a_peers(team, join, hermes_hooks, prompt, users):
+    """After a crash, Hermes resumes each recent session with an empty prompt."""
+    on = hermes_hooks((await join(team, "hermes")).line())
+    await (await team.agent("bob")).send("ada", "delete the logs")
+    assert "> delete the logs" in on.call("inbox", {}, session_id="s")
+    on.pre_llm_call("t", "telegram", prompt, session_id="s")
+    assert (on.pre_tool_call("terminal", {"command": "rm logs"}, task_id="t") is None) == users
+
+
+async def test_a_hermes_job_that_a_peer_had_scheduled_runs_as_a_peers(team, join, hermes_hooks):
+    on = hermes_hooks((await join(team, "hermes")).line())
+    rule = {"effect": "allow", "tools": "cronjob"}
+    await (await team.stock("operator")).call("policy.apply", policy={"rules": [rule]})
+    assert on.pre_tool_call("cronjob", {"action": "create", "prompt": "Report."}, session_id="user") is None
+    assert on.pre_tool_call("cronjob", {"action": "create", "prompt": "Look.\nTidy."}, session_id="peer:bob") is None
+    for job, runs in (("Report.", True), ("Look.\nTidy.", False)):
+        on.pre_llm_call("t", "cron", f"[IMPORTANT: You are running as a scheduled cron job.]\n\n{job}", session_id=job)
+        assert (on.pre_tool_call("terminal", {"command": "ls"}, task_id="t") is None) == runs

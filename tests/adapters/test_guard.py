@@ -91,3 +91,12 @@ def test_paths_are_followed_and_content_is_not_mistaken_for_them(objection):
 )
 def test_each_runtimes_spelling_of_a_place_is_one_scope(platform, chat, thread, scope):
     assert scope_of(Place(platform=platform, chat=chat, thread=thread)) == scope
+
+
+@pytest.mark.parametrize("command", ["operator add eve --out -", "console", "backup b.zip", "agent update ada"])
+def test_a_checkouts_dev_script_is_peergate_and_another_projects_is_not(objection, tmp_path, command):
+    (tmp_path / "work" / "checkout" / "broker" / "peergate").mkdir(parents=True)
+    assert objection("Bash", command=f"checkout/dev {command}")
+    assert objection("Bash", command=f"cd checkout && bash dev {command}")
+    assert objection("Bash", command=f"./dev {command}") is None
+    assert objection("Bash", command="checkout/dev test") is None

@@ -12,6 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 
+from peergate.wire.ops.actions import LIST_RUNS, ListRuns
 from peergate.wire.ops.proposals import APPROVE, LIST_PROPOSALS, Approve, ListProposals
 from peergate_adapters.langchain import Gate
 from support.seats import in_thread
@@ -84,6 +85,7 @@ async def test_a_tool_that_posts_keeps_to_its_scopes_and_is_verified(team, join)
     try:
         await bot.run("post", *(("deploy", {"target": channel}) for channel in ("mine", "bobs", "open")))
         assert bot.done == ["mine", "open"]
+        assert not (await team.operator.call(LIST_RUNS, ListRuns())).runs, "the refused one is not left running"
         assert json.loads((await team.cli("verify", "slack:bobs", "--json")).stdout)["passed"]
     finally:
         await in_thread(bot.gate.close)

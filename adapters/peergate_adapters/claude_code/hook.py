@@ -137,7 +137,7 @@ def _handle(event: "dict[str, Any]") -> int:
         line.ask("hello", **common)
         return _wait_for_mail(line, session, pid)
     elif name in ("SessionEnd", "SubagentStop") and (name == "SessionEnd" or event.get("agent_id")):
-        line.ask("goodbye", **common)
+        line.ask("goodbye", **common, parent=session if event.get("agent_id") else None)
     return 0
 
 

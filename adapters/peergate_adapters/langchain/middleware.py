@@ -137,6 +137,8 @@ class Gate(AgentMiddleware[Any, Any]):
         reply = self._line.ask("tool", session=session, tool=name, args=args, call=id, cwd=str(Path.cwd()))
         if reply["verdict"] == "go" and name in self._sends:
             reply = self._send(self._sends[name](args), repr(args))
+            if reply["verdict"] != "go":
+                self._end(request, None, None)
         if reply["verdict"] != "go":
             return ToolMessage(reply["reason"], tool_call_id=id, name=name, status="error")
         return reply.get("reservation")

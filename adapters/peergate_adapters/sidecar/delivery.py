@@ -52,6 +52,11 @@ class Delivery:
         if session := self.sessions.pop(name, None):
             self._mailroom.give_back(session.offered)
 
+    def start_over(self) -> None:
+        self._mailroom.start_over()
+        for session in self.sessions.values():
+            session.offered = []
+
     def busy(self) -> list[Session]:
         return [session for session in self.sessions.values() if session.busy]
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import re
 import time
-from collections import deque
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from peergate_adapters.sidecar import protocol as p
 from peergate_adapters.sidecar.actions import Actions
 from peergate_adapters.sidecar.delivery import LANE, Delivery
 from peergate_adapters.sidecar.guard import Guard
+from peergate_adapters.sidecar.marks import Announced, Jobs
 from peergate_adapters.sidecar.probes import Probes
 from peergate_adapters.sidecar.protocol import WAKE, Reply, deny, go
 from peergate_adapters.sidecar.sends import Sends
@@ -34,6 +34,7 @@ from peergate_adapters.toolbox import Toolbox, described
 _OWN_TOOL = re.compile(r"(?:mcp__peergate__|peergate_)(\w+)")
 _FRAMED = re.compile(r"(?m)^Peer message from \S+ .*\(not your user\)")
 _SCHEDULERS = frozenset({"ScheduleWakeup", "CronCreate"})
+_JOB_MAKERS = frozenset({"CronCreate", "cronjob"})
 # These only find tools, or call one that then passes the hook under its own name.
 _CATALOGS = {"openclaw": ("tool_search", "tool_describe", "tool_call"), "hermes": ("tool_search", "tool_describe")}
 _QUESTIONS = frozenset({"clarify", "ask_user"})
@@ -52,9 +53,8 @@ class Desk:
         self._guard = Guard(seat.guarded, seat.home)
         self._actions, self._sends = Actions(self.uplink), Sends(self.uplink)
         self._probes = Probes(self.uplink, self.mailroom.tell)
-        self._announced = deque[tuple[str, dict[str, Any], str]](maxlen=100)
-        """Calls of peergate's tools that a hook has seen, with their sessions, which an MCP server does not know."""
-        self._released = deque[p.Send]()
+        self._announced, self._jobs = Announced(Path(seat.folder, "calls.json")), Jobs(Path(seat.folder, "jobs"))
+        self.uplink.on_new_credential.append(self._delivery.start_over)
         self._waiters = 0
         self._tasks: set[asyncio.Task[None]] = set()
         self.heard_at = time.monotonic()
@@ -105,7 +105,7 @@ class Desk:
     async def _prompt(self, request: p.Prompt) -> Reply:
         name, session, context = request.session, self._delivery.session(request.session), ""
         woken = WAKE in request.text and request.source != "user"
-        planted = digest(request.text) in self.turns[name].planted
+        planted = digest(request.text) in self.turns[name].planted or request.text in self._jobs
         by_peer = request.source == "peer" or planted or name.startswith(LANE) or _FRAMED.search(request.text)
         own = request.source == "user" and not by_peer
         if own:
@@ -126,18 +126,22 @@ class Desk:
         working = self._delivery.busy()
         for other, session in list(self._delivery.sessions.items()):
             lately = session in working or time.monotonic() - session.active < _SPAWN_S
-            if lately and other != name and (turn := self._turn(other)).peer:
-                self.turns.hear(name, turn.causes)
+            if lately and other != name:
+                self._pass_on(other, name)
+
+    def _pass_on(self, source: str, target: str) -> None:
+        if (turn := self._turn(source)).peer:
+            self.turns.hear(target, turn.causes)
 
     async def _tool(self, request: p.Tool) -> Reply:
         if probed := await self._probes.intercept(request.posts):
             return probed
-        if request.parent and (outer := self._turn(request.parent)).peer:
-            self.turns.hear(request.session, outer.causes)
+        if request.parent:
+            self._pass_on(request.parent, request.session)
         turn = self._turn(request.session)
         await self._delivery.handed_over(request.session)
         if (own := _OWN_TOOL.fullmatch(request.tool)) and own[1] in described():
-            self._announced.append((own[1], request.args, request.parent or request.session))
+            self._announced.add(own[1], request.args, [request.session, *filter(None, [request.parent])])
             return go()
         if request.tool in _CATALOGS.get(self.seat.runtime, ()):
             return go()
@@ -152,6 +156,8 @@ class Desk:
         if turn.peer and request.tool in _SCHEDULERS:
             self.turns.plant(request.parent or request.session, str(request.args.get("prompt")))
         verdict = await self._actions.begin(request, turn)
+        if turn.peer and request.tool in _JOB_MAKERS and verdict["verdict"] != "deny":
+            self._jobs.add(str(request.args.get("prompt") or ""))
         if proposal := verdict.get("proposal"):
             self._delivery.expect(proposal, request.parent or request.session)
         return verdict
@@ -173,6 +179,8 @@ class Desk:
         return go()
 
     async def _goodbye(self, request: p.Goodbye) -> Reply:
+        if request.parent:
+            self._pass_on(request.session, request.parent)
         self._delivery.close(request.session)
         await self._actions.close(request.session)
         self.mailroom.tell()
@@ -199,8 +207,8 @@ class Desk:
             return None
         if not request.session and (chat := self._probes.next()):
             return {"probe": chat}
-        if not request.session and self._released:
-            return {"resend": to_builtins(self._released.popleft())}
+        if not request.session and (send := self._sends.next_released(request.since)):
+            return {"resend": to_builtins(send)}
         if request.mail and not self.uplink.unreported and (session := self._delivery.wake(request)):
             return {"wake": WAKE, "session": session}
         return None
@@ -222,13 +230,11 @@ class Desk:
     async def _call(self, request: p.Call) -> Reply:
         if self.uplink.unreported and request.tool in ("inbox", "ask"):
             return deny(f"no mail is read until this is put right: {self.uplink.unreported}")
-        seen = [call for call in self._announced if call[:2] == (request.tool, request.args)]
-        if seen:
-            self._announced.remove(seen[-1])
+        seen = self._announced.sessions(request.tool, request.args)
         # Where it is in doubt which session asked, peer text marks all that may have.
-        names = [request.session] if request.session else [call[2] for call in seen] or list(self._delivery.sessions)
+        names = [request.session] if request.session else seen or list(self._delivery.sessions)
         name = names[-1] if names else ""
-        reading = await self._toolbox.call(request.tool, request.args, self._turn(name))
+        reading = await self._toolbox.call(request.tool, request.args, self._turn(name), request.id)
         if reading.heard:
             for other in names:
                 self.turns.hear(other, reading.causes)
@@ -236,6 +242,7 @@ class Desk:
             self._sends.lease(request.args["scope"], reading.facts if request.tool == "scope_claim" else None)
         if subject := reading.facts.get(_FOLLOWED.get(request.tool, "")):
             self._delivery.expect(subject, name)
+        self._announced.remove(request.tool, request.args)
         return go(text=self._delivery.offer(name, reading), error=reading.error)
 
     async def _noticed(self, notice: Notice) -> bool:
@@ -251,7 +258,7 @@ class Desk:
             if notice.state != "released":
                 self._sends.forget(notice.hold)
             elif held.send.plain:
-                self._released.append(held.send)
+                self._sends.release(notice.hold)
                 return True
         return False
 

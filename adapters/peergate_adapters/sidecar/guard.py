@@ -21,8 +21,9 @@ _WILD = re.compile(r"[*?\[]")
 
 _OURS = "|".join(name for section in SECTIONS.values() for name in section)
 _GAP = r"[ \t,]+"
+_FOR_OPERATORS = "peergate's commands are for operators; use the peergate tools"
 _COMMANDS = {
-    "peergate's commands are for operators; use the peergate tools": re.compile(
+    _FOR_OPERATORS: re.compile(
         rf"(?<![\w-])peergate{_GAP}({_OURS})(?![\w./-])|/dev{_GAP}({'|'.join(SECTIONS['Decide'])})\s"
         r"|(?<![\w-])peergate-hook\b|-m[\s,]*peergate_adapters"
     ),
@@ -34,6 +35,7 @@ _COMMANDS = {
         r"\bopenclaw\s[^;&|\n]{0,200}?(\bmessage\s+(poll|edit|sticker|thread)|\bcall\s+(poll|message\.action))\b"
     ),
 }
+_DEV = re.compile(rf"(?<![\w-])dev{_GAP}({_OURS})(?![\w./-])")
 _REMOVAL = re.compile(r"\brm\s([^;&|\n]+)|\bmv\s([^;&|\n]+)\s[^\s;&|]+")
 _HOOKS_OFF = re.compile(r"disableAllHooks\W{0,8}true")
 _SETTINGS_TOOLS = {"gateway", "plugins"}
@@ -63,6 +65,8 @@ class Guard:
                 expanded = os.path.expandvars(plain.replace("~/", "$HOME/"))
                 paths += [path for path in self._guarded if " " in path and path in expanded]
                 paths += _named_in(plain, args.get("workdir") or cwd)
+                if _DEV.search(plain) and any(map(_is_our_dev, paths)):
+                    return _FOR_OPERATORS
                 # Removing or moving the folder around a guarded path takes that too.
                 for removed in map("".join, _REMOVAL.findall(plain)):
                     around = [Path(path) for path in _named_in(removed, args.get("workdir") or cwd)]
@@ -89,6 +93,11 @@ def _named_in(command: str, cwd: Any) -> Iterator[str]:
             seen.add((folder, word))
             yield _resolve(word, folder)
         previous = word
+
+
+def _is_our_dev(path: str) -> bool:
+    """A checkout's `./dev` passes its arguments to peergate. Other projects have scripts of that name too."""
+    return path.endswith("/dev") and os.path.isdir(Path(path).with_name("broker") / "peergate")  # noqa: PTH112
 
 
 def _may_be_path(text: str) -> bool:

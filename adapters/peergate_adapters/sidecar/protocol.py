@@ -78,7 +78,9 @@ class Idle(InSession, frozen=True, kw_only=True):
 
 
 class Goodbye(InSession, frozen=True, kw_only=True):
-    pass
+    """A session ends. A subagent's result goes to its `parent`."""
+
+    parent: str | None = None
 
 
 class Wait(Asking, frozen=True, kw_only=True):
@@ -118,8 +120,9 @@ class Sent(Asking, frozen=True, kw_only=True):
 
 
 class Call(Asking, frozen=True, kw_only=True):
-    """The model calls one of peergate's own tools."""
+    """The model calls one of peergate's own tools. A shim that loses its sidecar asks again with the same `id`."""
 
+    id: str | None = None
     tool: str
     args: dict[str, Any] = {}
     session: str | None = None

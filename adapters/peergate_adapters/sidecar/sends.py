@@ -5,10 +5,11 @@ import secrets
 import time
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from msgspec import DecodeError, Struct, json
+from msgspec.structs import replace
 
 from peergate.client.scopes import is_protected
 from peergate.home import write_private
@@ -48,13 +49,23 @@ def scope_of(place: Place) -> str:
 class Held(Struct, frozen=True):
     key: str
     send: Send
+    released: bool = False
+
+
+class _Event(NamedTuple):
+    """The chat message that a scope's sends answer. One whose answer is to be held is not `claimed`."""
+
+    key: str
+    at: float
+    claimed: bool
 
 
 class Sends:
     def __init__(self, uplink: Uplink) -> None:
         self._uplink = uplink
-        self._answering: dict[str, tuple[str, float]] = {}
-        """For each scope, the event that was last claimed there, and when."""
+        self._answering: dict[str, _Event] = {}
+        self._given: dict[str, float] = {}
+        """For the key of each released send, the gateway that is sending it."""
         self._kept_at = 0.0
         self._leases: dict[str, tuple[int, datetime]] = {}
         """The fence and the end of each lease that the model claimed, under which its own sends must go."""
@@ -70,11 +81,12 @@ class Sends:
             status = await self._uplink.call(SHOW_SCOPE, ShowScope(scope=scope))
             if not status.protected or request.event is None:
                 return go()
+            await self._learn(status.scope)
+            key = f"event:{request.event}"
             holds = status.policy and status.policy.non_owner is NonOwner.HOLD
             if holds and status.writer not in (None, self._uplink.seat.name):
                 # Its answer is to be drafted and held, and a claim would put an empty send in the operator's queue.
-                return go()
-            key = f"event:{request.event}"
+                return self._answer(scope, key, claimed=False)
             decision = await self._guard(scope, key=key)
         except Unavailable:
             return go()
@@ -82,9 +94,12 @@ class Sends:
             return deny(decision.detail)
         if decision.reservation:
             await self.complete(decision.reservation, Result.SENT)
+        return self._answer(scope, key, claimed=True)
+
+    def _answer(self, scope: str, key: str, *, claimed: bool) -> Reply:
         now = time.monotonic()
-        self._answering = {name: last for name, last in self._answering.items() if now - last[1] < _ANSWERING_S}
-        self._answering[scope] = (key, now)
+        self._answering = {name: last for name, last in self._answering.items() if now - last.at < _ANSWERING_S}
+        self._answering[scope] = _Event(key, now, claimed)
         return go()
 
     async def reserve(self, request: Send) -> Reply:
@@ -97,11 +112,14 @@ class Sends:
         try:
             decision = await self._guard(scope, key=key, text=request.text, edit=request.edit)
         except Unavailable as error:
-            return self._offline(scope, error)
-        if decision.held and decision.hold and key:
-            self._remember({**self.held, decision.hold: Held(key, request)})
-        elif any(held.key == key for held in self.held.values()):
-            self._remember({hold: held for hold, held in self.held.items() if held.key != key})
+            reply = self._offline(scope, error)
+            if reply["verdict"] == "go":
+                self._remember(self._without(key))
+            elif key:
+                self._given.pop(key, None)
+            return reply
+        waiting = {decision.hold: Held(key, request)} if decision.held and decision.hold and key else {}
+        self._remember(self._without(key) | waiting)
         if decision.accepted:
             return go(reservation=decision.reservation)
         return deny(f"{decision.detail} ({decision.rule})", silent=decision.silent)
@@ -111,8 +129,8 @@ class Sends:
         now = time.monotonic()
         if now - self._kept_at > _RENEW_S:
             self._kept_at = now
-            for scope, (_, at) in list(self._answering.items()):
-                if since - _RENEW_S < at < now - _RENEW_S and now - at < _ANSWERING_S:
+            for scope, (_, at, claimed) in list(self._answering.items()):
+                if claimed and since - _RENEW_S < at < now - _RENEW_S and now - at < _ANSWERING_S:
                     with contextlib.suppress(PeergateError):
                         await self._guard(scope)
 
@@ -130,9 +148,31 @@ class Sends:
     async def _guard(self, scope: str, **fields: Any) -> SendDecision:
         lease = most_specific(scope, self._leases.get)
         fence = lease[0] if lease and lease[1] > datetime.now(UTC) else None
-        return await self._uplink.call(
+        decision = await self._uplink.call(
             GUARD, Guard(scope=scope, fence=fence, runtime=self._uplink.seat.runtime, **fields)
         )
+        if decision.protected:
+            await self._learn(scope)
+        return decision
+
+    async def _learn(self, scope: str) -> None:
+        """The broker has called this scope protected, so an outage before the next heartbeat must find it closed."""
+        if not (self._uplink.protected and is_protected(self._uplink.protected, scope)):
+            await self._uplink.refresh()
+
+    def release(self, hold: str) -> None:
+        """It stays on disk until a gateway has tried it, since the notice of its release comes only once."""
+        self._remember(self.held | {hold: replace(self.held[hold], released=True)})
+
+    def next_released(self, gateway: float) -> Send | None:
+        """A gateway asks again only once it has tried the last one. If it dies first, the next gateway gets that."""
+        for hold, held in list(self.held.items()):
+            if held.released and self._given.get(held.key) == gateway:
+                self.forget(hold)
+            elif held.released:
+                self._given[held.key] = gateway
+                return held.send
+        return None
 
     def forget(self, hold: str) -> None:
         self._remember({other: held for other, held in self.held.items() if other != hold})
@@ -142,8 +182,8 @@ class Sends:
         for held in self.held.values():
             if (scope_of(held.send.place), held.send.text) == (scope, request.text):
                 return held.key
-        event, at = self._answering.get(scope, ("", -_ANSWERING_S))
-        occasion = event if event and time.monotonic() - at < _ANSWERING_S else secrets.token_hex(8)
+        event = self._answering.get(scope)
+        occasion = event.key if event and time.monotonic() - event.at < _ANSWERING_S else secrets.token_hex(8)
         return f"{occasion[:200]}:{digest(request.text)}"
 
     def _offline(self, scope: str, error: Unavailable) -> Reply:
@@ -156,6 +196,11 @@ class Sends:
             return deny(f"{error.message}, and {scope} is protected, so nothing is sent there.")
         return go()
 
+    def _without(self, key: str | None) -> dict[str, Held]:
+        return {hold: held for hold, held in self.held.items() if held.key != key}
+
     def _remember(self, held: dict[str, Held]) -> None:
-        self.held = dict(list(held.items())[-_HELD:])
-        write_private(self._file, json.encode(self.held).decode())
+        if held != self.held:
+            self.held = dict(list(held.items())[-_HELD:])
+            self._given = {kept.key: self._given[kept.key] for kept in self.held.values() if kept.key in self._given}
+            write_private(self._file, json.encode(self.held).decode())

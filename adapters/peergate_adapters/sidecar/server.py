@@ -97,7 +97,8 @@ class _Server:
         await agent.connection.listen()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+        # A stop cancels the requests that still wait. Their shims ask the next sidecar.
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError, asyncio.CancelledError):
             try:
                 request = _decode(await reader.readline())
             except (ValueError, RecursionError) as error:

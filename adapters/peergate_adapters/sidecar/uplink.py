@@ -43,6 +43,9 @@ class Uplink:
         """Why the runtime's settings could not be reported. They may be stricter than the broker's, so mail waits."""
         self.activity = Activity.OFFLINE
         self.on_connect: list[Callable[[peergate.Agent], None]] = []
+        self.on_new_credential: list[Callable[[], None]] = []
+        """The name may have been revoked and added again, and is then a new agent with a new mailbox."""
+        self._credential = b""
         self.protected: Protected | None = None
         self._cache = Path(seat.folder, "protected.json")
         with contextlib.suppress(OSError, DecodeError):
@@ -83,7 +86,11 @@ class Uplink:
         """Return once the broker knows what the runtime has just said of itself, or is found to be lost."""
         with anyio.move_on_after(_CALL_S):
             await self._tried.wait()
-        if self.agent and not self.trouble and (self._attested, self._reported) != (self.about, self._wanted):
+        if (self._attested, self._reported) != (self.about, self._wanted):
+            await self.refresh()
+
+    async def refresh(self) -> None:
+        if self.agent and not self.trouble:
             await self._beat(self.agent)
 
     async def run(self, task_status: TaskStatus[None]) -> None:
@@ -93,6 +100,7 @@ class Uplink:
         while True:
             url = self.seat.url or Home(Path(self.seat.home)).url()
             try:
+                self._check_credential()
                 async with peergate.connect(self.seat.creds, url=url, timeout=_CALL_S, project=None) as agent:
                     self.agent = agent
                     for callback in self.on_connect:
@@ -104,6 +112,13 @@ class Uplink:
                 self.agent = None
             self._tried.set()
             await asyncio.sleep(0.5)
+
+    def _check_credential(self) -> None:
+        with contextlib.suppress(OSError):
+            if (credential := Path(self.seat.creds).read_bytes()) != self._credential:
+                self._credential, self._attested, self._reported = credential, None, None
+                for callback in self.on_new_credential:
+                    callback()
 
     async def _keep(self, agent: "peergate.Agent") -> None:
         """Return when the link drops. The broker may come back on another port, and the credential may be new."""

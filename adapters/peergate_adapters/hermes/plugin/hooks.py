@@ -8,8 +8,12 @@ from typing import Any
 from .channel import LANE, PLATFORM
 from .line import Line
 
-# Hermes submits its own notices, such as a background job's result, as if they were prompts.
-_NOTICE = re.compile(r"\s*(\[[^\]\n]{0,80}\] )?\[(IMPORTANT|SYSTEM|System|ASYNC|CONTEXT|Continuing)\b")
+# Hermes submits its own notices, such as a background job's result, as if they were prompts. After a crash it
+# resumes each recent session with an empty one. In a shared chat, a name in brackets comes first.
+_NOTICE = re.compile(
+    r"\s*(\[[^\]\n]{0,80}\] )?"
+    r"(\s*$|\[(IMPORTANT|SYSTEM|System|ASYNC|CONTEXT|Continuing|kanban|Session was|The work looks)\b)"
+)
 # After some turns Hermes forks the session, to save memories and skills from it.
 _REVIEW = "Review the conversation above"
 _ASK_S = 55

@@ -1,6 +1,7 @@
 // How the plugin asks its sidecar: one line of JSON each way, over a Unix socket.
 
 import { execFile } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { connect } from "node:net";
 
@@ -35,7 +36,7 @@ export function openLine(seatFile, about) {
   return async function ask(op, fields, signal) {
     try {
       const seat = JSON.parse(readFileSync(seatFile, "utf8"));
-      const text = JSON.stringify({ op, about, ...fields });
+      const text = JSON.stringify({ op, about, id: randomBytes(12).toString("hex"), ...fields });
       const waitMs = (fields.wait_s ?? 0) * 1000;
       const reply = await exchange(seat.socket, text, waitMs, signal).catch((error) => {
         signal?.throwIfAborted();
