@@ -20,4 +20,6 @@ async def main(creds):
             print(f"{message.sender} wrote; my reply was {receipt.outcome}", flush=True)
 
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
 asyncio.run(main(sys.argv[1]))

@@ -35,4 +35,6 @@ async def main(url, creds, tenant, name, to, text):
     await nc.close()
 
 
+if len(sys.argv) != 7:
+    sys.exit(__doc__)
 asyncio.run(main(*sys.argv[1:]))
