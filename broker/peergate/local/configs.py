@@ -13,6 +13,8 @@ _DURABLE = {
     "appendfsync": "always",
     "maxmemory-policy": "noeviction",
     "save": "",
+    # With the default of 64 MB, a busy tenant keeps Redis rewriting its log without a pause.
+    "auto-aof-rewrite-min-size": "512mb",
     "repl-diskless-sync-delay": "0",
 }
 _NATS_TLS = 'tls: {cert_file: "cert.pem", key_file: "key.pem", ca_file: "ca.pem"}'

@@ -127,7 +127,7 @@ class _Sigil:
 
 
 SIGILS = "".join(dict.fromkeys(form.sigil for form in FORMS))
-_BY_SIGIL = tuple((sigil, _Sigil(sigil)) for sigil in SIGILS)
+_BY_SIGIL = {sigil: _Sigil(sigil) for sigil in SIGILS}
 
 
 def mark(text: str, kinds: list[str]) -> str:
@@ -135,9 +135,9 @@ def mark(text: str, kinds: list[str]) -> str:
     if ("/" in text or "!" in text) and (opening := _OPENING.match(text)):
         kinds.append(str(opening.lastgroup))
         text = text[: opening.end()] + MARK + text[opening.end() :]
-    for sigil, group in _BY_SIGIL:
-        if sigil in text and group.search(text):
-            for kind, substitute, marked in group.forms:
+    for sigil in SIGILS:
+        if sigil in text and _BY_SIGIL[sigil].search(text):
+            for kind, substitute, marked in _BY_SIGIL[sigil].forms:
                 text, count = substitute(marked, text)
                 if count:
                     kinds.append(kind)

@@ -36,7 +36,7 @@ def neutralise(text: str) -> Inert:
     if suspect:
         for reading in disguises.readings(suspect):
             text = _escape_as_read(text, reading, kinds)
-    return Inert(text, tuple(sorted(set(kinds))) if kinds else ())
+    return tuple.__new__(Inert, (text, tuple(sorted(set(kinds))) if kinds else ()))
 
 
 @cache

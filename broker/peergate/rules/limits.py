@@ -37,7 +37,7 @@ def deeper_than(data: Any, limit: int) -> bool:
 def spend_token(full_at: float, now: float, limits: Limits) -> float | None:
     """A token bucket is kept as the time when it will be full. Return that after one more message; None if empty."""
     interval = 1 / limits.pair_rate_per_s
-    owed = max(full_at - now, 0)
+    owed = full_at - now if full_at > now else 0
     if owed > (limits.pair_burst - 1) * interval + 1e-6:
         return None
     return now + owed + interval

@@ -128,25 +128,30 @@ class Call(Struct, eq=False):
             outcome, reason, rule, detail = decision.outcome, decision.reason, decision.rule, decision.detail
         if traceparent is _THIS_CALLS:
             traceparent = self.traceparent
-        record = AuditRecord(
-            seq=0,
-            at=self.now,
-            actor=self.caller.name,
-            op=op or self.op,
-            outcome=outcome,
-            reason=reason,
-            rule=rule,
-            detail=detail,
-            id=self.id if id is _THIS_CALLS else id,
-            sender=sender,
-            to=to,
-            ref=ref,
-            inbox_seq=inbox_seq,
-            digest=digest,
-            facts=facts,
-            trace_id=traceparent and traceparent[3:35],
+        if id is _THIS_CALLS:
+            id = self.id
+        trace_id = traceparent and traceparent[3:35]
+        who, op = self.caller.name, op or self.op
+        self.state.slots[AUDIT].append(
+            AuditRecord(
+                0,
+                self.now,
+                who,
+                op,
+                outcome,
+                reason,
+                rule,
+                detail,
+                id,
+                sender,
+                to,
+                ref,
+                inbox_seq,
+                digest,
+                facts,
+                trace_id,
+            )
         )
-        self.state.slots[AUDIT].append(record)
         self.audited = True
 
     def continue_trace(

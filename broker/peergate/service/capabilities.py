@@ -29,7 +29,7 @@ def lineage(call: Call, member: Member) -> list[Member]:
 
 
 def ancestors(call: Call, member: Member) -> list[str]:
-    return [each.name for each in lineage(call, member)[1:]]
+    return [each.name for each in lineage(call, member)[1:]] if member.parent else []
 
 
 def lacks(call: Call, member: Member, capability: Capability) -> Decision | None:

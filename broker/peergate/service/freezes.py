@@ -32,7 +32,7 @@ def freeze_key(kind: FreezeKind, target: str) -> str:
 def frozen(call: Call, agent: Member) -> Decision | None:
     """The refusal, if the tenant, this agent or an agent above it is frozen."""
     freezes = call[FREEZES]
-    if not len(freezes):
+    if freezes.empty:
         return None
     if freezes.where("kind", "tenant"):
         return refuse("frozen", "freeze.tenant", "An operator has frozen the whole tenant.")
@@ -45,7 +45,7 @@ def frozen(call: Call, agent: Member) -> Decision | None:
 def scope_freeze(call: Call, scope: str) -> Freeze | None:
     """A scope's freeze covers everything inside it, whatever policies lie between."""
     freezes = call[FREEZES]
-    return most_specific(scope, lambda name: freezes.get(freeze_key("scope", name))) if len(freezes) else None
+    return None if freezes.empty else most_specific(scope, lambda name: freezes.get(freeze_key("scope", name)))
 
 
 @GUARDS.add

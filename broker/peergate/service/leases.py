@@ -109,7 +109,7 @@ def overlapping(call: Call, scope: str) -> Iterator[Lease]:
 def queue(call: Call, scope: str) -> list[Waiter]:
     """Those who wait for a lease that would conflict with one on this scope, earliest first."""
     waiters = call[WAITERS]
-    if not len(waiters):
+    if waiters.empty:
         return []
     found = [waiter for name in _reach(call, scope) for waiter in waiters.where("scope", name).values()]
     inside = (waiters[key] for key in call[_WAITERS_INSIDE].get(scope, ()))

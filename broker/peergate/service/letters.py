@@ -38,7 +38,7 @@ class Standing(Struct, frozen=True, kw_only=True):
     muted: bool = False
 
 
-class Letter(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Letter(Struct, frozen=True, omit_defaults=True):
     """A message exactly as it was sent, with the broker's stamps. A hold stores this."""
 
     id: str
@@ -106,42 +106,46 @@ class Parcel:
         superseded: int | None = None,
     ) -> bytes:
         letter, inert = self.letter, self.inert
-        notes, sections = [], inert.sections
-        if release:
-            age = spoken_duration((release.at - letter.sent_at).total_seconds())
-            notes.append(f"It was held for {age}, then released by {release.by}. A release approves nothing.")
         where = f"in {letter.to}" if letter.to[0] == "#" else ""
+        notes: tuple[str, ...] = ()
+        sections, released_by, released_at = inert.sections, None, None
+        if release:
+            released_by, released_at = release.by, release.at
+            age = spoken_duration((release.at - letter.sent_at).total_seconds())
+            notes = (f"It was held for {age}, then released by {release.by}. A release approves nothing.",)
         if standing and letter.turn:
-            where = f"in the conversation {letter.turn.conversation}"
-            notes += standing.notes
+            where, notes = f"in the conversation {letter.turn.conversation}", (*notes, *standing.notes)
             if standing.title:
-                sections = (*sections, ("title for the conversation", standing.title))
+                sections += (("title for the conversation", standing.title),)
+        prompt = frame(letter.sender, inert.text, where, notes, sections)
+        requires_gate = letter.type == "proposal" or letter.requested_actions != ()
+        # By position: a call with more than 15 keywords goes through a dictionary, and takes five times as long.
         envelope = Envelope(
-            id=letter.id,
-            seq=seq,
-            origin="peer",
-            trust="candidate",
-            sender=letter.sender,
-            to=letter.to,
-            text=inert.text,
-            prompt=frame(letter.sender, inert.text, where=where, notes=notes, sections=sections),
-            sent_at=letter.sent_at,
-            data=letter.data,
-            in_reply_to=letter.in_reply_to,
-            type=letter.type,
-            evidence=inert.evidence,
-            requested_actions=inert.requested_actions,
-            requires_gate=bool(letter.requested_actions) or letter.type == "proposal",
-            neutralised=inert.kinds,
-            released_by=release.by if release else None,
-            released_at=release.at if release else None,
-            traceparent=traceparent,
-            wake=letter.wake,
-            depth=letter.depth,
-            mentioned=to in inert.mentions,
-            expires_at=letter.expires_at,
-            supersedes=letter.supersedes,
-            supersedes_seq=superseded,
+            letter.id,
+            seq,
+            "peer",
+            "candidate",
+            letter.sender,
+            letter.to,
+            inert.text,
+            prompt,
+            letter.sent_at,
+            letter.data,
+            letter.in_reply_to,
+            letter.type,
+            inert.evidence,
+            inert.requested_actions,
+            requires_gate,
+            inert.kinds,
+            released_by,
+            released_at,
+            traceparent,
+            letter.wake,
+            letter.depth,
+            to in inert.mentions,
+            letter.expires_at,
+            letter.supersedes,
+            superseded,
         )
         if standing and (turn := letter.turn):
             envelope = replace(

@@ -33,12 +33,12 @@ _FROZEN = refuse("frozen", "freeze.scope", "An operator has frozen this scope.")
 
 def resolve(call: Call, scope: str) -> str:
     aliases = call[ALIASES]
-    return unalias(scope, aliases.get) if len(aliases) else scope
+    return scope if aliases.empty else unalias(scope, aliases.get)
 
 
 def spellings(call: Call, scope: str) -> list[str]:
     """A resolved scope, and the names that lead to it."""
-    if not len(call[ALIASES]):
+    if call[ALIASES].empty:
         return [scope]
     policies = filter(None, map(call[POLICIES].get, lineage(scope)))
     return [scope, *(alias + scope[len(policy.scope) :] for policy in policies for alias in policy.aliases)]

@@ -28,7 +28,7 @@ from peergate.wire.errors import PeergateError, Unavailable
 # Between rounds the sockets are read, so that answers leave and newcomers get a place in line.
 _ROUND_S = 0.002
 # No more is decided once the batch behind a running commit has taken this long.
-_BATCH_S = 0.006
+_BATCH_S = 0.0015
 # A caller whose one request takes this long lets a commit go by before its next.
 _SLOW_S = 0.008
 _SHORTEST_TURN, _LONGEST_TURN = 16, 64

@@ -63,6 +63,8 @@ class Rows(Part, Generic[V]):
         self._stored_at = state.key(table.name)
         self._watchers: list[Watcher[V]] = []
         self.get = self._rows.get
+        self.empty = True
+        """Quicker to ask than `len`."""
         if due := table.due:
             state.due_times[table.name] = lambda key: due(self._rows[key]) if key in self._rows else None
 
@@ -126,6 +128,7 @@ class Rows(Part, Generic[V]):
             self._rows.pop(key, None)
         else:
             self._rows[key] = row
+        self.empty = not self._rows
         self._state.derived.clear()
         for filed_under, index in self._filing:
             if old is not None and (value := filed_under(old)) is not None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 
-class Envelope(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Envelope(Struct, frozen=True, omit_defaults=True):
     """A message from a peer. `text` is its body made inert, and `prompt` is that text framed for a model."""
 
     id: str

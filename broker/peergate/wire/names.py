@@ -90,8 +90,12 @@ def new_id() -> str:
     return f"{_random.getrandbits(48):012x}{time.time_ns() // 1000:0{ID_CLOCK_DIGITS}x}"
 
 
+def is_id(text: object) -> bool:
+    return isinstance(text, str) and 0 < len(text) <= ID_LENGTH_LIMIT and text.isprintable()
+
+
 def parse_id(text: str) -> str:
-    if not (0 < len(text) <= ID_LENGTH_LIMIT and text.isprintable()):
+    if not is_id(text):
         raise InvalidRequest(f"{quote(text)} is not an id: use 1 to 128 printable characters")
     return text
 

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from peergate.wire.names import Id, normalise, parse_id
+from peergate.wire.names import Id, is_id, normalise, parse_id
 
 
 class Role(Flag):
@@ -27,7 +27,7 @@ class Change(Query, frozen=True, kw_only=True):
     id: Id | None = None
 
     def __post_init__(self) -> None:
-        if self.id is not None:
+        if self.id is not None and not is_id(self.id):
             normalise(self, "id", parse_id)
 
     def content(self) -> "Change":

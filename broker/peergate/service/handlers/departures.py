@@ -17,7 +17,7 @@ _LEAVING = DEPARTURES.table
 
 @GUARDS.add
 def _stop_requests(call: Call, operation: Operation[Any, Any], request: Query) -> Decision | None:
-    return cut_off(call, call.caller) if len(call[_LEAVING]) else None
+    return None if call[_LEAVING].empty else cut_off(call, call.caller)
 
 
 @PAIR_CHECKS.add

@@ -38,25 +38,24 @@ def _earlier_arrivals(call: Call, request: Send) -> Iterator[tuple[ColdTable[Any
 @handles(SEND)
 def send(call: Call, request: Send) -> Receipt:
     to_topic = request.to[0] == "#"
+    caused = request.in_reply_to or request.caused_by
     letter = Letter(
-        id=request.id or new_id(),
-        sender=call.caller.name,
-        to=request.to,
-        text=request.text,
-        sent_at=call.now,
-        channel=f"topic.{request.to[1:]}" if to_topic else subjects.DIRECT,
-        data=request.data,
-        in_reply_to=request.in_reply_to,
-        type=request.type,
-        evidence=request.evidence,
-        requested_actions=request.requested_actions,
-        depth=depth_after(call, request.in_reply_to, request.caused_by)
-        if request.in_reply_to or request.caused_by
-        else 0,
+        request.id or new_id(),
+        call.caller.name,
+        request.to,
+        request.text,
+        call.now,
+        f"topic.{request.to[1:]}" if to_topic else subjects.DIRECT,
+        request.data,
+        request.in_reply_to,
+        request.type,
+        request.evidence,
+        request.requested_actions,
+        depth=depth_after(call, request.in_reply_to, request.caused_by) if caused else 0,
         wake=request.wake,
-        fence=request.fence,
         expires_at=call.now + timedelta(seconds=request.expires_in_s) if request.expires_in_s else None,
         supersedes=request.supersedes,
+        fence=request.fence,
     )
     parcel = Parcel(letter, not request.id)
     if refusal := check_letter(call, call.caller, parcel):

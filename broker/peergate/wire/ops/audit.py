@@ -10,7 +10,7 @@ from peergate.wire.operation import Operation, Query, Reply, Role
 from peergate.wire.ops.messages import Seq
 
 
-class AuditRecord(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class AuditRecord(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """One decision or change. It holds digests, never bodies. `seq` and `hash` are set as it joins the chain."""
 
     seq: int

@@ -53,7 +53,7 @@ class Send(Change, frozen=True, kw_only=True):
     ) = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        Change.__post_init__(self)
         normalise(self, "to", parse_address)
         require_text(self.text)
         if self.in_reply_to is not None or self.caused_by is not None or self.supersedes is not None:
