@@ -41,8 +41,8 @@ def test_an_enforced_scope_accepts_only_its_one_writer(attempt):
 
 @given(attempts)
 def test_observing_decides_as_no_policy_does_and_predicts_enforcing(attempt):
-    watched = decide(attempt._replace(policy=replace(attempt.policy, mode=ScopeMode.OBSERVE)))
-    assert watched.decision == decide(attempt._replace(policy=None)).decision
+    watched = decide(replace(attempt, policy=replace(attempt.policy, mode=ScopeMode.OBSERVE)))
+    assert watched.decision == decide(replace(attempt, policy=None)).decision
     if watched.decision.accepted:
         strict = decide(attempt).decision
         assert watched.would_block == (None if strict.accepted else strict)

@@ -1,6 +1,7 @@
 """NATS messages as bytes. Subjects and headers are whatever a publisher chose, so nothing here decodes them."""
 
 import re
+from collections.abc import Container
 
 Frame = tuple[bytes, bytes, bytes, bytes]
 """Subject, reply subject, header block and payload. An absent part is empty."""
@@ -36,9 +37,10 @@ def traceparent(headers: bytes) -> str | None:
 
 
 class Splitter:
-    """Cuts the server's byte stream into messages and control lines."""
+    """Cuts the server's byte stream into messages and control lines. It skips the subscriptions in `unwanted`."""
 
-    def __init__(self) -> None:
+    def __init__(self, unwanted: Container[bytes] = ()) -> None:
+        self._unwanted = unwanted
         self._chunks: list[bytes] = []
         self._missing = 0
 
@@ -69,7 +71,8 @@ class Splitter:
             if stop + 2 > size:
                 self._missing = stop + 2 - size
                 break
-            frames.append((words[1], reply, data[start:body], data[body:stop]))
+            if words[2] not in self._unwanted:
+                frames.append((words[1], reply, data[start:body], data[body:stop]))
             at = stop + 2
         self._chunks = [data[at:]] if at < size else []
         return frames, lines

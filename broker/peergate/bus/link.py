@@ -27,12 +27,14 @@ log = logging.getLogger(__name__)
 
 Sink = Callable[[list[Frame]], None]
 
+_IN_TRANSIT_S = 60
 _CREDENTIAL_REFUSED = ("authorization violation", "authentication revoked", "authentication expired")
 
 
 class _Client(Client):
     def __init__(self, sink: Sink, on_connect: Callable[[], None], no_responders: bool) -> None:
         super().__init__()
+        self.unwanted: set[bytes] = set()
         self._sink = sink
         self._on_connect = on_connect
         self._no_responders = no_responders
@@ -48,7 +50,7 @@ class _Client(Client):
         """From here on, messages go from the socket to the sink, and nats-py's reader gets only the control lines."""
         await super()._process_connect_init()
         reader = self._transport._io_reader  # type: ignore[union-attr]
-        split, sink, pass_on = Splitter().feed, self._sink, reader.feed_data
+        split, sink, pass_on = Splitter(self.unwanted).feed, self._sink, reader.feed_data
 
         def feed(data: bytes) -> None:
             frames, lines = split(data)
@@ -156,6 +158,13 @@ class Link:
     def ignore(self, *subjects: str) -> None:
         numbers = [self._subscriptions.pop(subject, None) for subject in subjects]
         self.write([b"UNSUB %d\r\n" % number for number in numbers if number])
+
+    def cut(self, subject: str) -> None:
+        """`ignore`, and skip what the server has already sent."""
+        if number := self._subscriptions.get(subject):
+            self._client.unwanted.add(sid := b"%d" % number)
+            asyncio.get_running_loop().call_later(_IN_TRANSIT_S, self._client.unwanted.discard, sid)
+        self.ignore(subject)
 
     def _greet(self) -> None:
         self.max_payload = self._client.max_payload

@@ -12,9 +12,9 @@ from peergate import tracing
 from peergate.bus import frames
 from peergate.bus.credentials import Credentials
 from peergate.bus.link import Link
-from peergate.client.flights import ERROR, Flights
+from peergate.client.flights import Flights
 from peergate.wire import subjects
-from peergate.wire.errors import ErrorReply, InvalidRequest, PeergateError, Unavailable, error_from
+from peergate.wire.errors import ERROR, ErrorReply, InvalidRequest, PeergateError, Unavailable, error_from
 from peergate.wire.names import new_id
 from peergate.wire.operation import Change, Operation, Q, R
 

@@ -13,14 +13,14 @@ from msgspec import Struct, json
 from peergate.bus import frames
 from peergate.bus.link import Link
 from peergate.wire import subjects
-from peergate.wire.errors import ErrorReply, InvalidRequest
+from peergate.wire.errors import NO, ErrorReply, InvalidRequest
 
 Answer = asyncio.Future[bytes | None]
 
-ERROR = b'{"error":'
-
 _WINDOW = 512
-_WINDOW_BYTES = 16 << 20
+_WINDOW_BYTES = 4 << 20
+# In one tick, so that the broker never takes repeats for a flood.
+_REPEATED_BYTES = 1 << 20
 _BATCH = 32
 _BATCH_BYTES = 1 << 16
 _HEADER_BYTES = 256
@@ -29,9 +29,9 @@ _SILENCE_S = 2.0
 # Gentle, so that a repeat comes soon after a standby has taken over.
 _BACKOFF = 1.1
 
-_NO = (ERROR, b'{"outcome":"refused"')
 _BUSY = (b'{"error":{"code":"unavailable"', b'{"error":{"code":"too_many_in_flight"')
 _TOO_MANY = b'{"outcome":"refused","reason":"too_many_in_flight"'
+_is_done = asyncio.Future.done
 
 
 class _Flight(Struct, eq=False):
@@ -46,6 +46,9 @@ class _Flight(Struct, eq=False):
     patience: float = _SILENCE_S
     repeated: bool = False
     """From then on only a copy's refusal counts: the broker holds every other copy to that one."""
+
+    def settled(self) -> bool:
+        return all(map(_is_done, self.answers))
 
     def give_up(self) -> None:
         for answer in self.answers:
@@ -83,6 +86,9 @@ class Flights:
         self._boarding.append(_Flight(kind, monotonic() + timeout, [payload], [answer], size))
         if self._link.failure:
             self.link_changed()
+        elif not self._flying and len(self._boarding) == 1:
+            # With nothing in flight, the first has no reason to wait for company.
+            self._take_off()
         elif not self._leaving:
             self._leaving = True
             loop.call_soon(self._take_off)
@@ -105,9 +111,9 @@ class Flights:
         else:
             lines = [payload] * len(answers)
         for answer, line in zip(answers, lines, strict=False):
-            if not (answer.done() or (line.startswith(_NO) and self._is_no_answer(flight, subject, line))):
+            if not (answer.done() or (line.startswith(NO) and self._is_no_answer(flight, subject, line))):
                 answer.set_result(line)
-        if all(map(asyncio.Future.done, flight.answers)):
+        if flight.settled():
             self._land(flight)
             if self._boarding:
                 self._take_off()
@@ -129,17 +135,16 @@ class Flights:
         return True
 
     def _take_off(self) -> None:
+        """Nothing new leaves during a stall, so that it cannot overtake an earlier request."""
         self._leaving, leaving, repeat_at = False, [], monotonic() + _SILENCE_S
-        while self._boarding and self._requests < _WINDOW and self._bytes < _WINDOW_BYTES:
+        while self._boarding and self._requests < _WINDOW and self._bytes < _WINDOW_BYTES and not self._stall:
             flight = self._boarding.popleft()
             flight.reply, flight.repeat_at = b"%s%d" % (self._replies, next(self._numbers)), repeat_at
             self._flying[flight.reply] = flight
             self._requests += len(flight.answers)
             self._bytes += flight.size
-            leaving.append(flight)
-        # During a stall they wait for the next repeat, so that they cannot overtake an earlier request.
-        if not self._stall:
-            self._link.write([self._frame(flight) for flight in leaving])
+            leaving.append(self._frame(flight))
+        self._link.write(leaving)
 
     def _land(self, flight: _Flight) -> None:
         del self._flying[flight.reply]
@@ -149,32 +154,31 @@ class Flights:
     def _frame(self, flight: _Flight) -> bytes:
         """What has been answered or abandoned is left out."""
         operation, _, _, traceparent = flight.kind
-        if len(flight.answers) > 1:
-            operation = f"{subjects.BATCH}.{operation}"
-        lines = [
-            b"" if answer.done() else payload for answer, payload in zip(flight.answers, flight.payloads, strict=True)
-        ]
+        lines = flight.payloads
+        if any(map(_is_done, flight.answers)):
+            lines = [b"" if answer.done() else line for answer, line in zip(flight.answers, lines, strict=True)]
+        subject = f"{self._calls}{subjects.BATCH}.{operation}" if len(lines) > 1 else self._calls + operation
         reply = flight.reply + subjects.AGAIN if flight.repeated else flight.reply
-        return (
-            frames.encode(f"{self._calls}{operation}".encode(), b"\n".join(lines), reply, traceparent)
-            if any(lines)
-            else b""
-        )
+        return frames.encode(subject.encode(), b"\n".join(lines), reply, traceparent) if any(lines) else b""
 
     def _tick(self) -> None:
         now = monotonic()
         stalled, self._stall = self._stall, None if self._link.connected else "NATS is unreachable"
         self.last_stall = stalled or self.last_stall
-        repeats = []
         for flight in (*self._flying.values(), *self._boarding):
             if now >= flight.deadline:
                 flight.give_up()
+        self._boarding = deque(flight for flight in self._boarding if not flight.settled())
+        repeats, room = [], _REPEATED_BYTES
         for flight in list(self._flying.values()):
-            if all(map(asyncio.Future.done, flight.answers)):
+            if flight.settled():
                 self._land(flight)
+            elif (stalled or now >= flight.repeat_at) and room <= 0:
+                self._stall = self._stall or stalled
             elif stalled or now >= flight.repeat_at:
-                flight.repeated = flight.kind[2]
+                _, _, flight.repeated, _ = flight.kind
                 repeats.append(self._frame(flight))
+                room -= flight.size
                 flight.patience *= 1 if stalled else _BACKOFF
                 flight.repeat_at = now + flight.patience
         self._link.write(repeats)

@@ -1,7 +1,9 @@
 """Who may write in a scope. The first step that applies decides: a freeze, the owner, the lease, the attestation."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from operator import attrgetter
+
+from msgspec import Struct
 
 from peergate.wire.decision import Decision, accept, hold, refuse
 from peergate.wire.ops.reservations import ReservationState
@@ -19,6 +21,8 @@ _UNATTESTED = refuse(
 )
 _LEASE_REQUIRED = refuse("lease_required", "scope.lease", "This scope goes to its first claimant: claim it first.")
 _SECOND_WRITER = refuse("scope_taken", "scope.lease", "Another process of yours has the lease.")
+_holder = attrgetter("holder")
+_BINDING = (ScopeMode.ENFORCE, ScopeMode.FROZEN)
 
 TRANSITIONS: dict[ReservationState, frozenset[ReservationState]] = {
     ReservationState.RESERVED: frozenset(ReservationState) - {ReservationState.RESERVED},
@@ -28,7 +32,7 @@ TRANSITIONS: dict[ReservationState, frozenset[ReservationState]] = {
 }
 
 
-class Attempt(NamedTuple):
+class Attempt(Struct, frozen=True, kw_only=True):
     """An agent's attempt to write. `leases` are the live ones that cover the scope, innermost first."""
 
     agent: str
@@ -43,14 +47,14 @@ class Attempt(NamedTuple):
     attested: bool = False
 
 
-class Verdict(NamedTuple):
+class Verdict(Struct, frozen=True):
     decision: Decision
     would_block: Decision | None = None
     """What an observing policy would have decided instead."""
 
 
 def enforced(policy: ScopePolicy | None) -> bool:
-    return policy is not None and policy.mode in (ScopeMode.ENFORCE, ScopeMode.FROZEN)
+    return policy is not None and policy.mode in _BINDING
 
 
 def observed(policy: ScopePolicy | None) -> bool:
@@ -93,7 +97,7 @@ def decide(attempt: Attempt) -> Verdict:
 
 def _under(policy: ScopePolicy, attempt: Attempt) -> Decision:
     # Nobody but the owner comes by an owned scope's lease except by a handover, or while it is not enforced.
-    handed = any(lease.holder == attempt.agent for lease in attempt.leases)
+    handed = attempt.agent in map(_holder, attempt.leases)
     if not may_hold(policy, attempt.agent, attempt.ancestors, handed=handed):
         decision = _as_non_owner(policy, not_owner(policy))
     elif refusal := _by_lease(attempt):
@@ -106,9 +110,12 @@ def _under(policy: ScopePolicy, attempt: Attempt) -> Decision:
 
 
 def _by_lease(attempt: Attempt) -> Decision | None:
-    mine = [lease for lease in attempt.leases if lease.holder == attempt.agent]
     if attempt.fence is not None:
-        return None if any(lease.fence == attempt.fence and not lease.offered for lease in mine) else STALE
+        for lease in attempt.leases:
+            if lease.fence == attempt.fence and lease.holder == attempt.agent and not lease.offered:
+                return None
+        return STALE
+    mine = [lease for lease in attempt.leases if lease.holder == attempt.agent]
     if len(mine) < len(attempt.leases):
         return taken(next(lease for lease in attempt.leases if lease.holder != attempt.agent))
     return None if attempt.by_name or all(lease.implicit or lease.offered for lease in mine) else _SECOND_WRITER

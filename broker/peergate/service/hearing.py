@@ -13,28 +13,29 @@ from peergate.service.members import MEMBERS, Member
 from peergate.store.state import State
 from peergate.wire import subjects
 
-# Waste is counted in bytes, and a frame costs about as much to throw away as this many more.
-FRAME_BYTES = 2000
-_TOLERATED = 4_000 * FRAME_BYTES
-_FORGIVEN_A_SECOND = 20_000 * FRAME_BYTES
-_FIRST_S = 5
-_LONGEST_S = 600
+# How much useless traffic is tolerated at once, and how much more each second.
+_FRAMES, _FRAMES_A_SECOND = 1024, 20_000
+_BYTES, _BYTES_A_SECOND = 8 << 20, 40 << 20
+# The first is short, since it may have been one burst.
+_MUTES_S = (1, 10, 60, 600)
+_ON_PROBATION = 1 / 8
 # A revoked caller is told so until NATS has closed its connections.
 _LINGER_S = 30
 
 
 @dataclass
 class _Record:
-    forgiven_at: float = 0
-    """When the waste so far will have been forgiven."""
-    muted_for: int = 0
+    """Each `_forgiven_at` is when the waste so far will have been forgiven."""
+
+    frames_forgiven_at: float = 0
+    bytes_forgiven_at: float = 0
+    offences: int = 0
     muted_until: float = 0
 
 
 class Hearing:
     def __init__(self, link: Link, state: State) -> None:
         self.is_open = False
-        self.muted: set[bytes] = set()
         self._link = link
         self._tenant = state.tenant
         self._members = state[MEMBERS]
@@ -50,19 +51,25 @@ class Hearing:
         self.is_open = False
         self._link.ignore(*map(self._subject, self._heard))
 
-    def wasted(self, name: str, size: int) -> int | None:
-        """Count a frame that was of no use. If that mutes its caller, return for how many seconds."""
+    def wasted(self, name: str, frames: int, size: int) -> int | None:
+        """Count traffic that was of no use. If that mutes its caller, return for how many seconds."""
         now, record = time.monotonic(), self._records.get(name) or self._records.setdefault(name, _Record())
-        record.forgiven_at = max(record.forgiven_at, now) + (size + FRAME_BYTES) / _FORGIVEN_A_SECOND
-        if record.forgiven_at - now < _TOLERATED / _FORGIVEN_A_SECOND:
+        if now < record.muted_until:
             return None
-        again = now < record.muted_until + _LONGEST_S
-        record.muted_for = min(4 * record.muted_for, _LONGEST_S) if again and record.muted_for else _FIRST_S
-        record.muted_until = now + record.muted_for
-        self.muted.add(name.encode())
-        self._link.ignore(self._subject(name))
-        asyncio.get_running_loop().call_later(record.muted_for, self._unmute, name, record)
-        return record.muted_for
+        record.frames_forgiven_at = max(record.frames_forgiven_at, now) + frames / _FRAMES_A_SECOND
+        record.bytes_forgiven_at = max(record.bytes_forgiven_at, now) + size / _BYTES_A_SECOND
+        # It is the same flood if it starts again within as long as it was muted, and then far less is tolerated.
+        goes_on = record.offences and now < record.muted_until + _mute_s(record.offences)
+        frames_over = (record.frames_forgiven_at - now) * _FRAMES_A_SECOND / _FRAMES
+        bytes_over = (record.bytes_forgiven_at - now) * _BYTES_A_SECOND / _BYTES
+        if max(frames_over, bytes_over) < (_ON_PROBATION if goes_on else 1):
+            return None
+        record.offences = record.offences + 1 if goes_on else 1
+        seconds = _mute_s(record.offences)
+        record.muted_until = now + seconds
+        self._link.cut(self._subject(name))
+        asyncio.get_running_loop().call_later(seconds, self._unmute, name, record)
+        return seconds
 
     def _unmute(self, name: str, record: _Record) -> None:
         if self._records.get(name) is record and name in self._heard:
@@ -71,7 +78,6 @@ class Hearing:
     def _hear(self, *names: str) -> None:
         if self.is_open:
             self._heard.update(names)
-            self.muted.difference_update(map(str.encode, names))
             self._link.listen(*map(self._subject, names))
 
     def _changed(self, name: str, old: Member | None, new: Member | None) -> None:
@@ -85,8 +91,11 @@ class Hearing:
         if self.is_open and name not in self._members:
             self._heard.discard(name)
             self._records.pop(name, None)
-            self.muted.discard(name.encode())
             self._link.ignore(self._subject(name))
 
     def _subject(self, name: str) -> str:
         return subjects.call(self._tenant, name, ">")
+
+
+def _mute_s(offences: int) -> int:
+    return _MUTES_S[min(offences, len(_MUTES_S)) - 1]

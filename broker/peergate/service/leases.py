@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct, json
@@ -70,6 +71,11 @@ WAITERS = Table(
 )
 _LEASES_INSIDE = Slot(lambda state: Inside(state[LEASES]))
 _WAITERS_INSIDE = Slot(lambda state: Inside(state[WAITERS]))
+
+
+@lru_cache(maxsize=64)
+def span(ttl_ms: int) -> timedelta:
+    return timedelta(milliseconds=ttl_ms)
 
 
 def _reach(call: Call, scope: str) -> tuple[str, ...]:
@@ -141,7 +147,7 @@ def grant(
         root=agent.root,
         fence=advance(call, "fence"),
         ttl_ms=ttl_ms,
-        expires_at=call.now + timedelta(milliseconds=ttl_ms),
+        expires_at=call.now + span(ttl_ms),
         offered=offered,
         implicit=implicit,
     )
@@ -150,7 +156,7 @@ def grant(
 
 
 def extend(call: Call, lease: Lease, ttl_ms: int) -> Lease:
-    lease = replace(lease, ttl_ms=ttl_ms, expires_at=call.now + timedelta(milliseconds=ttl_ms))
+    lease = replace(lease, ttl_ms=ttl_ms, expires_at=call.now + span(ttl_ms))
     call[LEASES].put(lease.scope, lease)
     return lease
 

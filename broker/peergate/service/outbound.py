@@ -2,7 +2,6 @@
 
 import secrets
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,7 +23,7 @@ from peergate.wire.ops.scopes import Lease
 _COLLECT_WITHIN = timedelta(hours=1)
 
 
-class Judgement(NamedTuple):
+class Judgement(Struct, frozen=True):
     scope: str
     decision: Decision
     would_block: Decision | None
@@ -58,7 +57,8 @@ def judge(
         needs_lease=topic,
         attested=bool(policy and policy.require_attestation and attested(call, agent, SEND_HOOK, runtime)),
     )
-    return Judgement(scope, *rules.decide(attempt), policy, covering)
+    verdict = rules.decide(attempt)
+    return Judgement(scope, verdict.decision, verdict.would_block, policy, covering)
 
 
 class HeldSend(Struct, frozen=True, kw_only=True):

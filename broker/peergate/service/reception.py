@@ -11,7 +11,7 @@ from peergate.rules.limits import passed
 from peergate.service.call import DEFAULT_LIMITS, LIMITS, Broker, Call
 from peergate.service.decoding import Flawed
 from peergate.service.dispatcher import refusal
-from peergate.service.hearing import FRAME_BYTES, Hearing
+from peergate.service.hearing import Hearing
 from peergate.service.intake import Bundle, Intake, is_own_reply
 from peergate.service.mail import acknowledge
 from peergate.service.members import MEMBERS, Member
@@ -29,6 +29,7 @@ Job = tuple[str, Callable[[Call], object]]
 
 # An acknowledgement by reply subject is promised nothing, so it waits this long for a commit that it can share.
 _ACK_WAIT_S = 0.02
+_ACK_BYTES = 1000
 _ACK_PREFIX = f"{subjects.ACK}.".encode()
 _BATCHES = {f"{subjects.BATCH}.{name}".encode(): name for name in CATALOG}
 _TOO_LONG = f"a batch holds at most {subjects.BATCH_LIMIT} requests, one a line"
@@ -63,14 +64,12 @@ class Reception:
     def receive(self, name: bytes, op: bytes, reply: bytes, headers: bytes, payload: bytes) -> None:
         size = len(payload) + len(headers)
         self.bytes_in += size + 100
-        if name in self.hearing.muted:
-            return
         caller = name.decode(errors="replace")
         member = self._members.get(caller)
         if op.startswith(_ACK_PREFIX) and len(op) < 20 and op[4:].isdigit():
             # A server that is asked to would answer a delivery that nobody heard on its reply subject.
             if member is None or headers.startswith(frames.NO_RESPONDERS):
-                return self._wasted(caller, size)
+                return self.wasted(caller, 1, size)
             if not reply:
                 return self._note_ack(member, int(op[4:]), size)
             op, payload = ACK.name.encode(), b'{"seqs":[%d]}' % int(op[4:])
@@ -94,6 +93,11 @@ class Reception:
                 bundle.payloads, bundle.is_batch = payloads, True
         self.intake.add(bundle)
 
+    def wasted(self, name: str, frames: int, size: int) -> None:
+        if seconds := self.hearing.wasted(name, frames, size):
+            self._mutes[name], self.owes = seconds, True
+            self._wake()
+
     def chores(self) -> list[Job]:
         """What is owed to the store for the frames that joined no line."""
         owed: list[Job] = [(ACK.name, partial(_acknowledge_all, self._acks))] if self._acks else []
@@ -105,14 +109,14 @@ class Reception:
     def _note_ack(self, member: Member, seq: int, size: int) -> None:
         box, noted = self._mailboxes[member.uid], self._acks.get(member.name)
         if not (seq in box.messages or seq in box.notices) or (noted and seq in noted):
-            return self._wasted(member.name, size)
+            return self.wasted(member.name, 1, size)
         if noted:
             noted.add(seq)
         else:
             self._acks[member.name], self.owes = {seq}, True
             self._ack_timer = self._ack_timer or asyncio.get_running_loop().call_later(_ACK_WAIT_S, self._acks_due)
-        if size > FRAME_BYTES:
-            self._wasted(member.name, size)
+        if size > _ACK_BYTES:
+            self.wasted(member.name, 0, size)
 
     def _acks_due(self) -> None:
         self._ack_timer = None
@@ -135,12 +139,7 @@ class Reception:
             self._wake()
         tally.count += count
         tally.unheard |= unheard
-        self._wasted(name, size)
-
-    def _wasted(self, name: str, size: int) -> None:
-        if seconds := self.hearing.wasted(name, size):
-            self._mutes[name], self.owes = seconds, True
-            self._wake()
+        self.wasted(name, 1, size)
 
 
 def _acknowledge_all(acks: dict[str, set[int]], call: Call) -> None:

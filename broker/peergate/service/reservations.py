@@ -5,7 +5,6 @@ A key is taken in its scope and in every scope around or inside it, and is free 
 
 import secrets
 from collections import Counter
-from datetime import timedelta
 from functools import lru_cache
 from hashlib import sha256
 
@@ -25,6 +24,8 @@ from peergate.store.state import Slot, State
 from peergate.store.tables import Table
 from peergate.wire.ops.reservations import Reservation, ReservationState
 from peergate.wire.scope_names import lineage, nested
+
+_RESERVED, _UNCERTAIN, _SENT = ReservationState.RESERVED, ReservationState.UNCERTAIN, ReservationState.SENT
 
 
 class Taken(Struct, frozen=True, array_like=True):
@@ -48,7 +49,7 @@ OPEN = Table(
         "tree": lambda row: row.root or row.agent,
         "child": lambda row: row.root and row.agent,
     },
-    due=lambda row: row.due_at if row.state is ReservationState.RESERVED else None,
+    due=lambda row: row.due_at if row.state is _RESERVED else None,
 )
 SENT = IdTable("sent", Taken)
 """Most services number their events upwards, and such a key is known to be new without a trip to Redis."""
@@ -59,7 +60,7 @@ class Uncertain(Counter[str]):
 
     def changed(self, _: str, old: Reservation | None, new: Reservation | None) -> None:
         for row, step in ((old, -1), (new, 1)):
-            if row and row.state is ReservationState.UNCERTAIN:
+            if row and row.state is _UNCERTAIN:
                 for name in lineage(row.scope):
                     self[name] += step
                     if not self[name]:
@@ -117,21 +118,24 @@ def open_one(
         fence=fence,
         while_leased=while_leased,
         shared=bool(elsewhere),
-        state=ReservationState.RESERVED,
+        state=_RESERVED,
         reserved_at=call.now,
-        due_at=call.now + timedelta(milliseconds=ttl_ms),
+        due_at=call.now + leases.span(ttl_ms),
     )
     call[OPEN].put(row.reservation, row)
     return row
 
 
 def move(call: Call, row: Reservation, state: ReservationState) -> None:
-    call[OPEN].put(row.reservation, replace(row, state=state) if state is ReservationState.UNCERTAIN else None)
-    if state is ReservationState.SENT:
+    call[OPEN].put(row.reservation, replace(row, state=state) if state is _UNCERTAIN else None)
+    if state is _SENT:
         first, further = sent_keys(row.scope, row.key)
-        marks = (f"{'=' if place == row.scope else '<'} {place} {row.key}" for place in _places(row.scope))
-        for name in (further, *marks) if row.shared else (first,):
+        for name in (further, *_marks(row)) if row.shared else (first,):
             call[SENT].put(name, Taken(row.agent, row.scope), ttl_s=call.limits.key_ttl_s)
+
+
+def _marks(row: Reservation) -> list[str]:
+    return [f"{'=' if place == row.scope else '<'} {place} {row.key}" for place in _places(row.scope)]
 
 
 @when_due(OPEN)
@@ -154,6 +158,6 @@ def _doubt(call: Call, row: Reservation) -> None:
 @ON_LEAVING.add
 def _abandon(call: Call, member: Member) -> Items:
     for row in list(call[OPEN].where("child" if member.root else "tree", member.name).values()):
-        if row.agent == member.name and row.state is ReservationState.RESERVED:
+        if row.agent == member.name and row.state is _RESERVED:
             _doubt(call, row)
             yield

@@ -28,6 +28,7 @@ OBSERVED = Table(
 PROOFS = Table("scope_proofs", Proof)
 COUNTERS = Table("scope_counters", int)
 
+_FROZEN_MODE = ScopeMode.FROZEN
 _FROZEN = refuse("frozen", "freeze.scope", "An operator has frozen this scope.")
 
 
@@ -64,7 +65,7 @@ def stopped(call: Call, agent: Member, scope: str, policy: ScopePolicy | None) -
 
 
 def is_frozen(call: Call, scope: str, policy: ScopePolicy | None) -> bool:
-    return bool(scope_freeze(call, scope) or (policy and policy.mode is ScopeMode.FROZEN))
+    return bool(scope_freeze(call, scope) or (policy and policy.mode is _FROZEN_MODE))
 
 
 def advance(call: Call, counter: str) -> int:

@@ -23,7 +23,7 @@ from peergate.service.registry import WHEN_DUE
 from peergate.store.cold import Fetch, Miss
 from peergate.store.state import State
 from peergate.store.tables import Table
-from peergate.wire.errors import PeergateError, Unavailable
+from peergate.wire.errors import NO, PeergateError, Unavailable
 
 # Between rounds the sockets are read, so that answers leave and newcomers get a place in line.
 _ROUND_S = 0.002
@@ -34,6 +34,7 @@ _SLOW_S = 0.008
 _SHORTEST_TURN, _LONGEST_TURN = 16, 64
 _FORESEEN = 256
 _BACKLOG_BYTES = 1 << 17
+_LARGE_BYTES = 1 << 16
 _TICK_S = 0.1
 
 
@@ -206,6 +207,8 @@ class Writer:
             if bundle.decided < len(bundle.payloads):
                 return
             waiting.popleft()
+            if bundle.size > _LARGE_BYTES and isinstance(last := answers[-1], bytes) and last.startswith(NO):
+                self._reception.wasted(line.name, 0, bundle.size)
             if bundle in self._foreseen:
                 self._foreseen.remove(bundle)
                 if not self._foreseen:

@@ -2,6 +2,10 @@
 
 from msgspec import Struct
 
+ERROR = b'{"error":'
+NO = (ERROR, b'{"outcome":"refused"')
+"""How the answers start that say that nothing was done."""
+
 
 class Problem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Why a request was not carried out."""

@@ -4,6 +4,8 @@ import heapq
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from peergate.rules import scopes as rules
 from peergate.rules.limits import check_size, passed
 from peergate.service import leases, outbound, reservations
@@ -24,6 +26,7 @@ from peergate.wire.scope_names import lineage
 _RESERVED = accept("reserved", "scope.key", "Send it, then complete the reservation.")
 _UNPROTECTED = accept("unprotected", "scope.policy", "No enforced policy and no lease covers this scope.")
 _UNKNOWN = refuse("unknown_reservation", "scope.key", "That reservation was already settled, or was never yours.")
+_STATES = {result: ReservationState(result) for result in ops.Result}
 _CONCLUDED = {
     ReservationState.SENT: accept("sent", "scope.key", "The key stays taken."),
     ReservationState.FAILED: accept("failed", "scope.key", "The key is free again."),
@@ -77,7 +80,7 @@ def _reserve(call: Call, judged: Judgement, request: ops.Reserve | ops.Guard, ke
     if decision.refused:
         return _answer(call, judged, decision, key)
     if taken := reservations.taken(call, scope, key):
-        return _answer(call, judged, outbound.duplicate(taken), key, holder=taken.agent, state=taken.state)
+        return _answer(call, judged, outbound.duplicate(taken), key, taken=taken)
     if len(call[OPEN].where("tree", caller.root or caller.name)) >= call.limits.open_reservations:
         full = passed("too_many_reservations", "open_reservations", call.limits, "Too many of yours are not completed")
         return _answer(call, judged, full, key)
@@ -92,11 +95,11 @@ def _reserve(call: Call, judged: Judgement, request: ops.Reserve | ops.Guard, ke
         call[PERMITS].delete(permit.key)
         decision = accept("released", "operator", "An operator released it. Send it, then complete the reservation.")
         row = reservations.open_one(call, scope, key, None, request.ttl_ms)
-        return _answer(call, judged, decision, key, reservation=row.reservation, state=row.state, hold=permit.hold)
+        return _answer(call, judged, decision, key, row=row, hold=permit.hold)
     _record_observed(call, judged)
     while_leased = isinstance(request, ops.Reserve) and request.while_leased
     row = reservations.open_one(call, scope, key, request.fence, request.ttl_ms, while_leased=while_leased)
-    return _answer(call, judged, _RESERVED, key, fence=request.fence, reservation=row.reservation, state=row.state)
+    return _answer(call, judged, _RESERVED, key, row=row)
 
 
 def _let_pass(call: Call, judged: Judgement, request: ops.Guard) -> SendDecision:
@@ -107,7 +110,7 @@ def _let_pass(call: Call, judged: Judgement, request: ops.Guard) -> SendDecision
         return SendDecision.of(_UNPROTECTED, scope=judged.scope)
     if request.key and not request.edit and not judged.would_block:
         if taken := reservations.taken(call, judged.scope, request.key):
-            judged = judged._replace(would_block=outbound.duplicate(taken))
+            judged = replace(judged, would_block=outbound.duplicate(taken))
         else:
             row = reservations.open_one(call, judged.scope, request.key, None, request.ttl_ms)
             reservations.move(call, row, ReservationState.SENT)
@@ -147,19 +150,25 @@ def _record_observed(call: Call, judged: Judgement) -> None:
 
 
 def _answer(
-    call: Call, judged: Judgement, decision: Decision, key: str | None = None, fence: int | None = None, **fields: Any
+    call: Call,
+    judged: Judgement,
+    decision: Decision,
+    key: str | None = None,
+    *,
+    row: Reservation | None = None,
+    taken: reservations.Taken | None = None,
+    hold: str | None = None,
 ) -> SendDecision:
+    """`row` is the reservation that was made, and `taken` the use of the key that stood in its way."""
     would_block = judged.would_block.reason if judged.would_block and decision.accepted else None
-    facts = {
-        "fence": fence,
-        "would_block": would_block,
-        "reservation": fields.get("reservation"),
-        "hold": fields.get("hold"),
-    }
-    known = {name: value for name, value in facts.items() if value is not None}
-    call.audit(decision, ref=judged.scope, digest=key and reservations.digest(key), facts=known or None)
-    if judged.leases:
-        fields.setdefault("holder", judged.leases[0].holder)
+    facts: dict[str, Any] = {"fence": row.fence} if row and row.fence is not None else {}
+    if would_block:
+        facts["would_block"] = would_block
+    if row:
+        facts["reservation"] = row.reservation
+    if hold:
+        facts["hold"] = hold
+    call.audit(decision, ref=judged.scope, digest=key and reservations.digest(key), facts=facts or None)
     return SendDecision(
         outcome=decision.outcome,
         reason=decision.reason,
@@ -168,9 +177,12 @@ def _answer(
         scope=judged.scope,
         protected=judged.protected,
         owner=judged.policy.owner if judged.policy else None,
+        holder=taken.agent if taken else judged.leases[0].holder if judged.leases else None,
         silent=decision.reason == "dropped",
         would_block=would_block,
-        **fields,
+        reservation=row.reservation if row else None,
+        state=row.state if row else taken.state if taken else None,
+        hold=hold,
     )
 
 
@@ -201,7 +213,7 @@ def _is_own(call: Call, row: Reservation) -> bool:
 def _conclude(call: Call, row: Reservation | None, request: ops.Complete) -> SendDecision:
     if row is None:
         return SendDecision.of(_UNKNOWN)
-    state = ReservationState(request.result)
+    state = _STATES[request.result]
     if state in rules.TRANSITIONS[row.state]:
         reservations.move(call, row, state)
     decision = _CONCLUDED[state]

@@ -24,7 +24,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     inbox_depth: Count = 10_000
     notice_depth: Annotated[int, Meta(ge=1, le=10_000)] = 1_000
     in_flight: Count = 1_024
-    in_flight_bytes: Count = 128 * KIB * KIB
+    in_flight_bytes: Count = 16 * KIB * KIB
     holds_per_pair: Count = 100
     holds_per_recipient: Count = 1_000
     hold_ttl_s: Seconds = DAY_S
