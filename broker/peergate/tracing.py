@@ -6,9 +6,12 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from peergate.wire.errors import PeergateError, quote
+from peergate.wire.names import TRACEPARENT
 from peergate.wire.operation import Change, Operation
 
 if TYPE_CHECKING:
@@ -67,6 +70,10 @@ def _configure(service_name: str) -> None:
                 hint=f"Install opentelemetry-exporter-{name.replace('_', '-')}, or change OTEL_TRACES_EXPORTER.",
                 code="no_exporter",
             )
+        if name == "otlp_proto_http":
+            from peergate import otlp
+
+            otlp.install()
         provider.add_span_processor(BatchSpanProcessor(found[name].load()()))
     trace.set_tracer_provider(provider)
     atexit.register(_Delivery(provider).finish)
@@ -117,10 +124,23 @@ def cause_of(request: object) -> str | None:
 
 
 def parent(traceparent: str | None) -> "Context":
-    from opentelemetry.context import Context
-    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+    return _context_maker()(traceparent)
 
-    return TraceContextTextMapPropagator().extract({"traceparent": traceparent}) if traceparent else Context()
+
+@cache
+def _context_maker() -> Callable[[str | None], "Context"]:
+    """An import statement in `parent` would cost as much as its work."""
+    from opentelemetry.context import Context
+    from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, set_span_in_context
+
+    def make(traceparent: str | None) -> Context:
+        if not (traceparent and TRACEPARENT.fullmatch(traceparent)):
+            return Context()
+        _, trace, span, flags = traceparent.split("-")
+        remote = SpanContext(int(trace, 16), int(span, 16), True, TraceFlags(int(flags, 16)))
+        return set_span_in_context(NonRecordingSpan(remote), Context())
+
+    return make
 
 
 def links(traceparent: str | None) -> "list[Link]":

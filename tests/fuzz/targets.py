@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from inert.test_properties import FORMS, actions
-from peergate.bus.frames import Splitter, traceparent
+from peergate.bus.frames import Splitter, traceparents
 from peergate.client import policy_file, project
 from peergate.rules.frame import frame
 from peergate.rules.inert import neutralise
@@ -61,7 +61,7 @@ def splitter(data):
         words = [b"HMSG" if headers else b"MSG", subject, b"1", *[reply] * bool(reply), *(b"%d" % n for n in sizes)]
         stream += b"%s\r\n%s%s\r\nPING\r\n" % (b" ".join(words), headers, payload)
         frames.append((subject, reply, headers, payload))
-        assert re.fullmatch("[0-9a-f-]{55}|", traceparent(headers) or "")
+        assert all(re.fullmatch("[0-9a-f-]{55}", each) for each in traceparents(headers))
     cutter, at, got, control = Splitter(), 0, [], []
     for size in (*cuts, len(stream)):
         new_frames, new_lines = cutter.feed(stream[at : at + size])

@@ -3,16 +3,21 @@
 import re
 from collections.abc import Container
 
+from peergate.wire.names import TRACEPARENT
+
 Frame = tuple[bytes, bytes, bytes, bytes]
 """Subject, reply subject, header block and payload. An absent part is empty."""
 
 NO_RESPONDERS = b"NATS/1.0 503"
 """How the header block starts when the server itself says that nobody was subscribed."""
 
-_TRACEPARENT = re.compile(
-    rb"\r\n(?i:traceparent):[ \t]*(00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})[ \t]*\r\n"
-)
+_TRACEPARENT = re.compile(rb"\r\n(?i:traceparent):[ \t]*(%s)[ \t]*(?=\r\n)" % TRACEPARENT.pattern.encode())
 _HEADERS_SEARCHED = 8192
+
+
+def several(traceparents: list[str]) -> str:
+    """For `encode`: one header for each request of a batch."""
+    return "\r\ntraceparent: ".join(traceparents)
 
 
 def encode(subject: bytes, payload: bytes, reply: bytes = b"", traceparent: str | None = None) -> bytes:
@@ -30,10 +35,9 @@ def encode(subject: bytes, payload: bytes, reply: bytes = b"", traceparent: str 
     )
 
 
-def traceparent(headers: bytes) -> str | None:
-    """The one header that is ever read, if it is well formed."""
-    found = _TRACEPARENT.search(headers, 0, _HEADERS_SEARCHED)
-    return found[1].decode() if found else None
+def traceparents(headers: bytes) -> list[str]:
+    """The one header that is ever read, each time that it is well formed."""
+    return [found.decode() for found in _TRACEPARENT.findall(headers, 0, _HEADERS_SEARCHED)]
 
 
 class Splitter:

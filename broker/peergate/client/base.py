@@ -18,7 +18,7 @@ def several(items: str | Sequence[str]) -> tuple[str, ...]:
 
 def one_of(choices: type[E], value: E | str) -> E:
     try:
-        return choices(value)
+        return value if isinstance(value, choices) else choices(value)
     except ValueError:
         raise InvalidRequest(f"{quote(str(value))} is not one of {', '.join(each.value for each in choices)}") from None
 

@@ -15,7 +15,7 @@ from peergate.bus.link import Link
 from peergate.client.flights import Flights
 from peergate.wire import subjects
 from peergate.wire.errors import ERROR, ErrorReply, InvalidRequest, PeergateError, Unavailable, error_from
-from peergate.wire.names import new_id
+from peergate.wire.names import TRACEPARENT, new_id
 from peergate.wire.operation import Change, Operation, Q, R
 
 _encode = json.Encoder().encode
@@ -31,6 +31,10 @@ class Connection:
         self.tenant, self.name, self.role = credentials.tenant, credentials.name, credentials.role
         self.timeout = timeout
         self.tracer = tracing.tracer(credentials.name)
+        if self.tracer:
+            from peergate.client.spans import Spans
+
+            self.spans = Spans(self.tracer)
         self.on_mail: list[Callable[[bytes, bytes], None]] = []
         """Called with the subject and payload of each live delivery, once `listen` has been awaited."""
         self.on_change: list[Callable[[], None]] = []
@@ -66,12 +70,12 @@ class Connection:
         """Held and refused come back as results. Anything else that is not success raises a `PeergateError`."""
         if not self.tracer:
             return await self._call(operation, request, timeout, traceparent)
-        from peergate.client import spans
-
         call = partial(self._call, operation, request, timeout)
-        return await spans.sending(self.tracer, operation, request, traceparent, call)
+        return await self.spans.sending(operation, request, traceparent, call)
 
     async def _call(self, operation: Operation[Q, R], request: Q, timeout: float | None, traceparent: str | None) -> R:
+        if traceparent and not TRACEPARENT.fullmatch(traceparent):
+            traceparent = None
         id = None
         if isinstance(request, Change) and (id := request.id) is None and operation.needs_id:
             # The caller's own object stays without one, so that passing it again is a new attempt.

@@ -24,7 +24,7 @@ class Feed(Generic[T]):
     def __init__(self, connection: Connection, select: Callable[[InboxPage], Sequence[T]]) -> None:
         self._connection = connection
         self._select: Callable[[InboxPage], Sequence[T]] = select
-        self._ready: deque[T] = deque()
+        self.ready: deque[T] = deque()
         self._early: dict[int, T | None] = {}
         self._through = 0
         self._highest = 0
@@ -36,14 +36,16 @@ class Feed(Generic[T]):
     def arrived(self, seq: int, item: T | None) -> None:
         """What does not fit the buffer stays in the mailbox, and is read from there later."""
         if seq > self._through:
-            self._highest = max(self._highest, seq)
-            if len(self._ready) + len(self._early) < _BUFFERED:
+            if seq > self._highest:
+                self._highest = seq
+            if not self.ready:
+                self._changed.set()
+            if len(self.ready) + len(self._early) < _BUFFERED:
                 self._early[seq] = item
                 self._advance()
-            self._changed.set()
 
     async def next(self) -> T:
-        while not self._ready:
+        while not self.ready:
             if self._connection.failure:
                 raise self._connection.failure
             if self._doubtful or self._highest > self._through:
@@ -57,10 +59,10 @@ class Feed(Generic[T]):
                 await self._changed.wait()
             finally:
                 quiet.cancel()
-        return self._ready.popleft()
+        return self.ready.popleft()
 
     def put_back(self, item: T) -> None:
-        self._ready.appendleft(item)
+        self.ready.appendleft(item)
 
     def close(self) -> None:
         self._connection.on_change.remove(self._doubt)
@@ -69,7 +71,7 @@ class Feed(Generic[T]):
         await self._connection.listen()
         page = await self._connection.call(READ_INBOX, ReadInbox(after=self._through, limit=1000))
         self._doubtful = page.more
-        self._ready += [item for item in self._select(page) if item.seq > self._through]
+        self.ready += [item for item in self._select(page) if item.seq > self._through]
         self._through = max(self._through, page.through)
         self._early = {seq: item for seq, item in self._early.items() if seq > self._through}
         self._advance()
@@ -78,7 +80,7 @@ class Feed(Generic[T]):
         while self._through + 1 in self._early:
             self._through += 1
             if (item := self._early.pop(self._through)) is not None:
-                self._ready.append(item)
+                self.ready.append(item)
 
     def _doubt(self) -> None:
         self._doubtful = True

@@ -7,6 +7,7 @@ import asyncio
 from collections import deque
 from itertools import count
 from time import monotonic
+from typing import Any
 
 from msgspec import Struct, json
 
@@ -35,11 +36,12 @@ _is_done = asyncio.Future.done
 
 
 class _Flight(Struct, eq=False):
-    kind: tuple[str, float, bool, str | None]
-    """What its requests share: the operation, the timeout, whether they have ids, and the trace context."""
+    kind: tuple[str, float, bool, bool]
+    """What its requests share: the operation, the timeout, and whether they have ids and trace contexts."""
     deadline: float
     payloads: list[bytes]
     answers: list[Answer]
+    traceparents: list[Any]
     size: int
     reply: bytes = b""
     repeat_at: float = 0
@@ -66,24 +68,26 @@ class Flights:
         self._numbers = count(1)
         self._boarding: deque[_Flight] = deque()
         self._flying: dict[bytes, _Flight] = {}
-        self._requests = self._bytes = 0
+        self._requests = self._bytes = self._batch_bytes = 0
         self._stall: str | None = None
         self._leaving = self._ticking = False
 
     def ask(self, operation: str, payload: bytes, timeout: float, has_id: bool, traceparent: str | None) -> Answer:
         """The answer is None if none came in time."""
-        loop, size, kind = asyncio.get_running_loop(), len(payload), (operation, timeout, has_id, traceparent)
+        loop, size, kind = asyncio.get_running_loop(), len(payload), (operation, timeout, has_id, bool(traceparent))
         answer: Answer = loop.create_future()
         last = self._boarding[-1] if self._leaving and self._boarding else None
-        if last and last.kind == kind and len(last.answers) < _BATCH and last.size + size <= _BATCH_BYTES:
+        if last and last.kind == kind and len(last.answers) < _BATCH and last.size + size <= self._batch_bytes:
             last.payloads.append(payload)
             last.answers.append(answer)
+            last.traceparents.append(traceparent)
             last.size += size
             return answer
         if size > self._link.max_payload - _HEADER_BYTES:
             problem = f"the request is {size:,} bytes; NATS's max_payload is {self._link.max_payload:,}"
             raise InvalidRequest(problem, code="too_large")
-        self._boarding.append(_Flight(kind, monotonic() + timeout, [payload], [answer], size))
+        self._batch_bytes = min(_BATCH_BYTES, self._link.max_payload // 2)
+        self._boarding.append(_Flight(kind, monotonic() + timeout, [payload], [answer], [traceparent], size))
         if self._link.failure:
             self.link_changed()
         elif not self._flying and len(self._boarding) == 1:
@@ -153,7 +157,8 @@ class Flights:
 
     def _frame(self, flight: _Flight) -> bytes:
         """What has been answered or abandoned is left out."""
-        operation, _, _, traceparent = flight.kind
+        operation, _, _, traced = flight.kind
+        traceparent = frames.several(flight.traceparents) if traced else None
         lines = flight.payloads
         if any(map(_is_done, flight.answers)):
             lines = [b"" if answer.done() else line for answer, line in zip(flight.answers, lines, strict=True)]

@@ -126,7 +126,8 @@ class Mail(Client):
         tracer = self.connection.tracer
         feed = self._messages = self._messages or Feed(self.connection, lambda page: page.messages)
         while True:
-            self._working(False)
+            if not feed.ready:
+                self._working(False)
             envelope = await feed.next()
             try:
                 if envelope.expires_at and not await self._still_unread(envelope):
@@ -143,9 +144,7 @@ class Mail(Client):
             _handling.set(message)
             self._in_hand = (message, asyncio.current_task())
             if tracer:
-                from peergate.client import spans
-
-                with spans.processing(tracer, envelope) as message.traceparent:
+                with self.connection.spans.processing(envelope) as message.traceparent:
                     yield message
             else:
                 yield message

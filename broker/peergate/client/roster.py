@@ -16,6 +16,7 @@ from peergate.wire.ops.roster import Activity, Peer
 _HEARTBEAT_S = 30
 # A loop that handles many messages a second reports once for all of them.
 _SETTLE_S = 0.25
+_WORKING = {True: Activity.BUSY, False: Activity.IDLE}
 
 
 class RosterReader(Client):
@@ -57,8 +58,8 @@ class Roster(RosterReader, Mail):
         return await self.call(roster.WATCH_IDLE, roster.WatchIdle(agent=agent))
 
     def _working(self, busy: bool) -> None:
-        if self._follows_inbox:
-            self._activity = Activity.BUSY if busy else Activity.IDLE
+        if self._follows_inbox and self._activity is not (activity := _WORKING[busy]):
+            self._activity = activity
             self._stirred.set()
             self._keep_reporting()
 

@@ -85,7 +85,11 @@ class Committer:
         return {each[0] for each in self._sealed + self.decided} | {each[0] for each in self._finishing}
 
     def _answer(self, bundle: Bundle, first: int, answers: list[Any], publishes: list[bytes]) -> None:
-        payload = None if any(map(callable, answers)) else b"\n".join(answers)
+        try:
+            payload = b"\n".join(answers)
+        except TypeError:
+            # One of them has yet to be worked out.
+            payload = None
         if payload is not None and len(payload) + _PLACE_BYTES <= self._link.max_payload:
             self._intake.done(bundle, len(answers))
             if bundle.reply:

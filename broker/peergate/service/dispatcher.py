@@ -13,7 +13,6 @@ from typing import Any
 from msgspec import Raw, Struct, json
 
 from peergate import tracing
-from peergate.bus import frames
 from peergate.service import handlers, spans
 from peergate.service.call import DEFAULT_LIMITS, LIMITS, Batch, Broker, Call
 from peergate.service.decoding import TOO_DEEP, Flawed, decode
@@ -90,8 +89,8 @@ class Dispatcher:
                 raise
             log.exception("%s failed in the tenant %s", op, self._state.tenant)
 
-    def decide(self, bundle: Bundle, answers: list[Answer], until: float) -> None:
-        """Decide a bundle's next request, and further ones until that time.
+    def decide(self, bundle: Bundle, answers: list[Answer], until: float) -> bool:
+        """Decide a bundle's next request, and further ones until that time. Return whether some time is left.
 
         Raises `Miss`, with nothing changed by the request that needs the rows, and never anything else.
         """
@@ -100,7 +99,8 @@ class Dispatcher:
             answers.append(self._decide(bundle, operation, body) if body is not _LEFT_OUT else b"")
             bundle.decided += 1
             if monotonic() > until:
-                return
+                return False
+        return True
 
     def foresee(self, bundle: Bundle, wanted: dict[ColdRows[Any], list[str]]) -> None:
         """Add the rows that a bundle's undecided requests are likely to read."""
@@ -147,8 +147,8 @@ class Dispatcher:
         if bundle.stray:
             call.audit(_STRAY)
             return b""
-        if bundle.headers:
-            call.traceparent = frames.traceparent(bundle.headers)
+        if traces := bundle.traceparents:
+            call.traceparent = traces[bundle.decided if len(traces) == len(bundle.payloads) else 0]
         flaw = None
         if type(body) is Flawed:
             flaw, body = body, body.body

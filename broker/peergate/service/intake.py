@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -40,7 +40,8 @@ class Bundle(Struct, eq=False):
     """Who had the name when it arrived."""
     op: str
     reply: bytes
-    headers: bytes
+    traceparents: Sequence[str]
+    """One for each request, or one for all."""
     payloads: list[bytes]
     size: int
     arrived: float

@@ -139,8 +139,8 @@ def audit_letter(
         facts["in_reply_to"] = letter.in_reply_to
     if letter.depth:
         facts["depth"] = letter.depth
-    if seq and parcel.inert.kinds:
-        facts["neutralised"] = parcel.inert.kinds
+    if seq and (kinds := parcel.inert.kinds):
+        facts["neutralised"] = kinds
     call.audit(decision, id=letter.id, to=to, ref=held, inbox_seq=seq, digest=parcel.digest, facts=facts)
 
 

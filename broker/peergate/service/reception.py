@@ -84,7 +84,8 @@ class Reception:
             if reply:
                 self._refuse(reply, _too_many(operation, line, limits))
             return self._turn_away(caller, payload.count(b"\n") + 1 if batch_of else 1, size, not (reply or stray))
-        bundle = Bundle(line, member, operation, reply, headers, [payload], size, time.monotonic(), False, stray)
+        traces = frames.traceparents(headers) if headers else ()
+        bundle = Bundle(line, member, operation, reply, traces, [payload], size, time.monotonic(), False, stray)
         if batch_of and not stray:
             payloads = payload.split(b"\n", subjects.BATCH_LIMIT)
             if len(payloads) > subjects.BATCH_LIMIT:

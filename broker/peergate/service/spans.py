@@ -1,5 +1,6 @@
 """The interceptor's spans. None ends before its commit, and none holds a peer's text."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from peergate import tracing
@@ -12,7 +13,14 @@ from peergate.wire.decision import Decision
 from peergate.wire.operation import Operation
 
 if TYPE_CHECKING:
-    from opentelemetry.trace import Span, Tracer
+    from opentelemetry.trace import Span, SpanKind, Tracer
+
+
+@cache
+def _kinds() -> "type[SpanKind]":
+    from opentelemetry.trace import SpanKind
+
+    return SpanKind
 
 
 def begin(tracer: "Tracer", call: Call, operation: Operation[Any, Any] | None, body: object) -> "list[Span]":
@@ -23,8 +31,6 @@ def begin(tracer: "Tracer", call: Call, operation: Operation[Any, Any] | None, b
     """
     if not call.traceparent and operation and not tracing.is_traced(operation):
         return []
-    from opentelemetry.trace import SpanKind
-
     attributes = {
         "messaging.system": "peergate",
         "messaging.operation.name": call.op,
@@ -35,11 +41,11 @@ def begin(tracer: "Tracer", call: Call, operation: Operation[Any, Any] | None, b
         attributes["messaging.destination.name"] = to
     cause = _cause(call, body)
     name, own = f"decide {call.op}", call.traceparent or cause
-    spans = [tracer.start_span(name, tracing.parent(own), SpanKind.SERVER, attributes)]
+    spans = [tracer.start_span(name, tracing.parent(own), _kinds().SERVER, attributes)]
     call.traceparent = tracing.traceparent(spans[0])
     if cause and tracing.trace_id(cause) != tracing.trace_id(own):
         links = tracing.links(call.traceparent)
-        spans.append(tracer.start_span(name, tracing.parent(cause), SpanKind.SERVER, attributes, links))
+        spans.append(tracer.start_span(name, tracing.parent(cause), _kinds().SERVER, attributes, links))
     return spans
 
 
@@ -66,8 +72,6 @@ def _cause(call: Call, body: object) -> str | None:
 @ON_DELIVERED.add
 def _delivered(call: Call, recipient: Member, letter: Letter, seq: int) -> None:
     if tracer := call.broker.tracer:
-        from opentelemetry.trace import SpanKind
-
         attributes: dict[str, str | int] = {
             "messaging.system": "peergate",
             "messaging.operation.name": "deliver",
@@ -77,4 +81,4 @@ def _delivered(call: Call, recipient: Member, letter: Letter, seq: int) -> None:
             "peergate.inbox_seq": seq,
         }
         parent = tracing.parent(arrivals(call, recipient, letter.id)[-1].traceparent)
-        call.end_after_commit(tracer.start_span(f"deliver {recipient.name}", parent, SpanKind.PRODUCER, attributes))
+        call.end_after_commit(tracer.start_span(f"deliver {recipient.name}", parent, _kinds().PRODUCER, attributes))

@@ -196,14 +196,16 @@ class Writer:
     def _take_turn(self, line: Line, until: float) -> None:
         # A third of what a caller has in flight, so that it, the interceptor and Redis each have some to work on.
         left, waiting = min(max(line.count // 3, _SHORTEST_TURN), _LONGEST_TURN), line.waiting
+        decide, decided = self._dispatcher.decide, self._committer.decided
         while left > 0 and waiting:
-            bundle, answers = waiting[0], list[Answer]()
+            answers: list[Answer] = []
+            bundle = waiting[0]
             first = bundle.decided
             try:
-                self._dispatcher.decide(bundle, answers, until)
+                in_time = decide(bundle, answers, until)
             finally:
                 if answers:
-                    self._committer.decided.append((bundle, first, answers))
+                    decided.append((bundle, first, answers))
             if bundle.decided < len(bundle.payloads):
                 return
             waiting.popleft()
@@ -213,7 +215,7 @@ class Writer:
                 self._foreseen.remove(bundle)
                 if not self._foreseen:
                     self._state.forget_fetched()
-            left = left - len(answers) if monotonic() < until else 0
+            left = left - len(answers) if in_time else 0
 
     def _let_others_first(self, line: Line) -> None:
         self._committer.after_next(partial(self._end_rest, line))

@@ -9,7 +9,7 @@ written once. A row that is written later gets a key of its own, which counts be
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, filterfalse
 from operator import itemgetter
 from typing import Generic
 
@@ -50,10 +50,10 @@ class IdRows(ColdRows[V], Generic[V]):
         self._recent: set[str] = set()
 
     def get(self, key: str) -> V | None:
-        return None if self._is_new(key) else super().get(key)
+        return None if self._is_new(key) else ColdRows.get(self, key)
 
     def missing(self, keys: Iterable[str]) -> list[str]:
-        return super().missing([key for key in keys if not self._is_new(key)])
+        return super().missing(filterfalse(self._is_new, keys))
 
     def drop_owner(self, owner: str) -> None:
         """For an owner that will never be asked about again. Its rows expire by themselves."""

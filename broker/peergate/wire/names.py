@@ -18,6 +18,8 @@ FIRST_OPERATOR = "operator"
 EVERYONE = "*"
 ID_LENGTH_LIMIT = 128
 ID_CLOCK_DIGITS = 13
+TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+"""A W3C trace context."""
 
 Name = Annotated[str, Meta(description="[a-z0-9][a-z0-9_-]{0,63}; case and surrounding spaces are folded.")]
 Id = Annotated[str, Meta(description="1 to 128 printable characters.")]
@@ -87,7 +89,7 @@ def parse_host(text: str) -> str:
 
 def new_id() -> str:
     """It starts with random digits, so a short prefix names it, and ends with the time, which `store.ids` can use."""
-    return f"{_random.getrandbits(48):012x}{time.time_ns() // 1000:0{ID_CLOCK_DIGITS}x}"
+    return (_random.getrandbits(52) << 4 * ID_CLOCK_DIGITS | time.time_ns() // 1000).to_bytes(13).hex()[1:]
 
 
 def is_id(text: object) -> bool:
