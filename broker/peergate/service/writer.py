@@ -74,8 +74,9 @@ class Writer:
         if backlog:
             # NATS is one queue for all callers, and lines can take turns only for what has been read out of it.
             self._wake()
-        elif self._intake.ready and not self._woken:
-            self._step(self._work)
+        elif not self._woken and (self._intake.ready or self._reception.owes):
+            # Acknowledgements alone are applied now, and committed with the next request or by their own timer.
+            self._step(self._work, bool(self._intake.ready))
 
     async def submit(self, op: str, job: Callable[[Call], object]) -> None:
         """Have the broker itself do something, and return once that is on disk."""
@@ -146,7 +147,7 @@ class Writer:
         self._woken = False
         self._step(self._work)
 
-    def _work(self) -> None:
+    def _work(self, urgent: bool = True) -> None:
         if self._fetching or (self._spent_s > _BATCH_S and self._committer.committing):
             return
         started = monotonic()
@@ -162,7 +163,7 @@ class Writer:
         self._round_s = 0.0
         if not self._foreseen:
             self._state.forget_fetched()
-        if not self._committer.committing:
+        if urgent and not self._committer.committing:
             self._commit()
         if self._intake.ready or self._jobs or self._state.next_due <= datetime.now(UTC):
             self._wake()
