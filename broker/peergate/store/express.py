@@ -1,6 +1,7 @@
 """The writer's own connection to Redis, whose answers go straight from the socket to a callback."""
 
 import asyncio
+import socket
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
@@ -18,6 +19,7 @@ Otherwise = Callable[[], Awaitable[Any]]
 Spawn = Callable[[Coroutine[Any, Any, None]], None]
 
 _WATCH_S = 0.25
+_BUFFER_BYTES = 2 << 20
 
 
 class Express(asyncio.Protocol):
@@ -52,6 +54,7 @@ class Express(asyncio.Protocol):
                         await connection.connect()
                     self._transport, self._reader = connection._writer.transport, Reader()
                     self._transport.set_protocol(self)
+                    _widen(self._transport.get_extra_info("socket"))
                 await anyio.sleep(_WATCH_S)
                 if self._waiting and time.monotonic() - self._waiting[0][0] > TIMEOUT_S:
                     raise Unavailable("Redis does not answer")
@@ -76,6 +79,12 @@ class Express(asyncio.Protocol):
         self._transport = None
         while self._waiting:
             self.send(None, *self._waiting.popleft()[1:])
+
+
+def _widen(sock: socket.socket) -> None:
+    """What does not fit waits for the end of the next round. TCP's buffer grows by itself."""
+    if sock.family == socket.AF_UNIX:
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
 
 
 async def _fall_back(otherwise: Otherwise, then: Then) -> None:
