@@ -1,6 +1,6 @@
 """A quiet agent's latency while one other client floods its tenant, against idle, and the interceptor's memory.
 
-    ./dev bench flood [--seconds 4] [--only KIND ...]
+    ./dev bench flood [--seconds 20] [--only KIND ...]
 
 The flooder is a process of its own, on loopback. The first two kinds wait for their answers, with the most in flight
 that a client may have. `stock-loop` is nats-py's `publish` in an endless loop. The others never wait either, and write
@@ -27,6 +27,7 @@ from peergate.wire import subjects
 from peergate.wire.ops.limits import Limits
 
 TARGET = 10
+ONSET_S = 6
 _PAUSE_S = 0.01
 _CHUNK = 1 << 16
 
@@ -110,22 +111,23 @@ async def measure(broker, kind, options):
         assert await flooder.stdout.readline()
         flooded = await quiet.latencies(options.seconds)
         assert await flooder.wait() == 0
-    ratio, late = p99(flooded) / p99(idle), p99(flooded[len(flooded) // 2 :]) / p99(idle)
+    onset = flooded[: int(len(flooded) * ONSET_S / options.seconds)]
+    ratio, early = p99(flooded) / p99(idle), p99(onset) / p99(idle)
     verdict = "met" if ratio <= TARGET else "MISSED"
-    latency = (p99(idle), statistics.median(flooded), p99(flooded), times(ratio), verdict, times(late))
+    latency = (p99(idle), statistics.median(flooded), p99(flooded), times(ratio), verdict, times(early), max(flooded))
     return kind, *latency, before, quiet.peak_mb
 
 
 def main():
     if sys.argv[1:2] == ["--flood"]:
         return uvloop.run(flood(*sys.argv[2:5], float(sys.argv[5])))
-    arguments = parser(__doc__, seconds=4.0)
+    arguments = parser(__doc__, seconds=20.0)
     arguments.add_argument("--only", nargs="+", choices=KINDS, default=list(KINDS))
     options, rows = arguments.parse_args(), []
     for kind in options.only:
         with scratch_broker() as broker:
             rows.append(uvloop.run(measure(broker, kind, options)))
-    latency = ("idle p99 ms", "flooded p50", "flooded p99", "ratio", f"{TARGET}x", "second half")
+    latency = ("idle p99 ms", "flooded p50", "flooded p99", "ratio", f"{TARGET}x", f"first {ONSET_S} s", "worst ms")
     show(("flood", *latency, "MB before", "MB at peak"), rows)
 
 

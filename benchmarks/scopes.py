@@ -4,7 +4,8 @@
 
 Each caller has a scope, or a lock, of its own. The paths take turns within each round, and medians are reported.
 The scopes are threads of a channel with an enforced policy, and the audit and fsync stay on. Keys that rise, as Slack's
-timestamps do, save a read from Redis, so random ones are measured too.
+timestamps do, save a read from Redis, so random ones are measured too. Two calls to a relay that decides nothing show
+how much of the idle time is the path itself.
 """
 
 import asyncio
@@ -18,8 +19,10 @@ from redis.asyncio import Redis
 
 import peergate
 from measuring import in_turns, parser, scratch_broker, show, timed, times
+from relay import relay
 
 BASELINE = "redis-py Lock"
+FLOOR = "two calls to a bare relay"
 IDLE_SAMPLES = 200
 
 
@@ -74,8 +77,9 @@ async def compare(broker, options):
         creds = await operator.add_agent("ada")
         for channel in ("slack:C1", "slack:C2"):
             await operator.protect(channel, owner="ada")
-    redis = Redis(unix_socket_path=str(broker.home / "run" / "redis.sock"), max_connections=options.callers)
-    async with redis, peergate.connect(creds, url=broker.url, project=None) as agent:
+    socket = str(broker.home / "run" / "redis.sock")
+    redis = Redis(unix_socket_path=socket, max_connections=options.callers)
+    async with redis, peergate.connect(creds, url=broker.url, project=None) as agent, relay(socket) as call:
         assert (await redis.config_get("appendfsync"))["appendfsync"] == "always"
         cycles = await paths(agent, redis, options.callers)
         for cycle in cycles.values():
@@ -84,9 +88,18 @@ async def compare(broker, options):
         async def turn(cycle):
             return await idle_ms(cycle), await cycles_a_second(cycle, options.callers, options.seconds)
 
-        results = await in_turns({name: partial(turn, cycle) for name, cycle in cycles.items()}, options.rounds)
-    base_ms, base_rate = results[BASELINE]
+        async def two_calls(_):
+            await call()
+            await call()
+
+        async def floor():
+            return await idle_ms(two_calls), 0
+
+        cases = {name: partial(turn, cycle) for name, cycle in cycles.items()}
+        results = await in_turns(cases | {FLOOR: floor}, options.rounds)
+    (base_ms, base_rate), (floor_ms, _) = results[BASELINE], results.pop(FLOOR)
     rows = [(name, ms, times(ms / base_ms), rate, times(rate / base_rate)) for name, (ms, rate) in results.items()]
+    rows.append((FLOOR, floor_ms, times(floor_ms / base_ms), "", ""))
     show(("", "idle p50 ms", "ratio", f"cycles/s, {options.callers} callers", "ratio"), rows)
     print("Targets: at most 2x when idle, and at least 1x under load.")
 

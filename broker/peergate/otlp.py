@@ -63,7 +63,7 @@ def _attributes_if_plain(span: ReadableSpan) -> bytes | None:
     if span.dropped_attributes or span.dropped_events or span.dropped_links:
         return None
     try:
-        return b"".join(starmap(_attribute, span.attributes.copy().items()))  # type: ignore[union-attr]
+        return b"".join(starmap(_attribute, span.attributes.copy().items()))  # type: ignore[attr-defined]
     except (KeyError, TypeError, ValueError):
         return None
 
@@ -73,4 +73,4 @@ def _attribute(key: str, value: Any) -> bytes:
     """A span with nothing else. In protobuf, joining encoded messages merges them."""
     span = Span()
     setattr(span.attributes.add(key=key).value, _FIELDS[type(value)], value)
-    return span.SerializeToString()
+    return bytes(span.SerializeToString())

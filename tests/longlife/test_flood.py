@@ -1,49 +1,85 @@
+import json
+
+import pytest
 from nats.errors import NoRespondersError
 
 from peergate.bus import frames
 from support.team import eventually
 
-FLOOD = 40_000
+LARGE = json.dumps({"to": "nobody", "text": "x" * 250_000}).encode()
+FLOODS = {
+    "requests": ("message.send", b"{", 20_000),
+    "any subject": ("a.b.c.d.e", b"", 20_000),
+    "acknowledgements": ("ack.1", b"", 20_000),
+    "large requests": ("message.send", LARGE, 200),
+}
 
 
-async def test_a_long_flood_is_counted_in_full_and_ends_with_the_flood(team):
+async def heard(client):
+    try:
+        return await client.nc.request(client.subject("broker.whoami"), timeout=1)
+    except (NoRespondersError, TimeoutError):
+        return False
+
+
+async def test_a_burst_past_the_limit_is_counted_in_full_and_not_muted(team):
     await team.operator.set_limits(in_flight=5)
     ada, bob = await team.stock("ada"), await team.stock("bob")
-    nowhere = f"peergate.reply.{team.tenant}.ada.unread".encode()
-    ada.nc._transport.write(frames.encode(ada.subject("message.send").encode(), b"{", nowhere) * FLOOD)
+    ada.nc._transport.write(frames.encode(ada.subject("message.send").encode(), b"{") * 900)
     assert (await bob.send("ada"))["outcome"] == "accepted"
 
     async def all_counted():
         refused, failed = await team.audit(outcome="refused"), await team.audit(outcome="error")
-        return sum(record.facts["count"] for record in refused) + len(failed) == FLOOD
+        return sum(record.facts["count"] for record in refused) + len(failed) == 900
 
-    await eventually(all_counted, timeout=60)
-    assert {notice["reason"] for notice in await ada.notices()} == {"too_many_in_flight"}
+    await eventually(all_counted)
+    assert {notice["reason"] for notice in await ada.notices()} == {"too_many_in_flight", "invalid_request"}
     assert (await ada.send("bob"))["outcome"] == "accepted"
 
 
-async def test_nats_drops_a_hard_flooders_calls_for_a_while_and_nobody_elses(team):
+@pytest.mark.parametrize("kind", FLOODS)
+async def test_nats_drops_a_flooders_calls_for_a_second_and_nobody_elses(team, kind):
     ada, bob = await team.stock("ada"), await team.stock("bob")
-
-    async def fate():
-        try:
-            return (await ada.nc.request(ada.subject("broker.whoami"), timeout=1)) and "heard"
-        except NoRespondersError:
-            return "dropped"
-        except TimeoutError:
-            return "behind the flood"
-
-    async def becomes(wanted):
-        return await fate() == wanted
+    op, payload, count = FLOODS[kind]
+    notices = await ada.listen("notice")
 
     async def flooded_until_muted():
-        ada.nc._transport.write(frames.encode(ada.subject("message.send").encode(), b"{") * 120_000)
+        ada.nc._transport.write(frames.encode(ada.subject(op).encode(), payload) * count)
         await ada.nc.flush(30)
+        assert (await bob.call("broker.whoami"))["name"] == "bob"
         return await team.audit(op="request.mute")
 
-    [record] = await eventually(flooded_until_muted, timeout=60)
-    assert (record.sender, record.reason, record.facts) == ("ada", "flooding", {"seconds": 10})
-    await eventually(lambda: becomes("dropped"))
+    record = (await eventually(flooded_until_muted, timeout=30))[0]
+    assert (record.sender, record.reason, record.facts) == ("ada", "flooding", {"seconds": 1})
     assert (await bob.send("ada"))["outcome"] == "accepted"
-    await eventually(lambda: becomes("heard"), timeout=30)
+    await eventually(lambda: heard(ada))
+    assert "flooding" in [json.loads((await notices.next_msg()).data)["reason"] for _ in range(notices.pending_msgs)]
     assert not ada.errors
+
+
+async def test_a_flood_that_goes_on_is_muted_for_longer_and_a_new_holder_of_the_name_is_not(team):
+    ada = await team.stock("ada")
+
+    async def muted_twice():
+        ada.nc._transport.write(frames.encode(ada.subject("message.send").encode(), b"{") * 5000)
+        await ada.nc.flush(30)
+        return (records := await team.audit(op="request.mute"))[1:] and records
+
+    assert (await eventually(muted_twice, timeout=30))[-1].facts == {"seconds": 10}
+    with pytest.raises(NoRespondersError):
+        await ada.call("broker.whoami")
+    await team.operator.revoke_agent("ada")
+    del team.creds["ada"]
+    assert await heard(await team.stock("ada"))
+
+
+async def test_acknowledging_a_full_inbox_at_once_is_no_flood(team):
+    await team.operator.set_limits(pair_burst=5000)
+    ada, bob = await team.stock("ada"), await team.stock("bob")
+    for start in range(0, 3200, 64):
+        lines = [b'{"to":"bob","text":"%d"}' % n for n in range(start, start + 64)]
+        await ada.nc.request(ada.subject("batch.message.send"), b"\n".join(lines), timeout=15)
+    await ada.call("broker.whoami")
+    bob.nc._transport.write(b"".join(frames.encode(bob.subject(f"ack.{n}").encode(), b"+ACK") for n in range(1, 3201)))
+    assert await bob.messages() == []
+    assert not await team.audit(op="request.mute")

@@ -8,6 +8,7 @@ import pytest
 import peergate
 from longlife import homes
 from peergate.client import proof
+from peergate.service.arrivals import RECEIVED
 from peergate.service.members import MEMBERS, creds_text
 from peergate.store.lease import FORMAT
 
@@ -37,10 +38,22 @@ def test_every_row_is_read_without_losing_a_field(sample):
         kind = key.partition(":")[0]
         if kind in _OWN_LAYOUT or kind.removesuffix("-highest") in homes.COLD_TABLES.keys() - {kind}:
             continue
-        table = (homes.TABLES if "hash" in entry else homes.COLD_TABLES).get(kind)
+        table = (homes.TABLES if "hash" in entry else homes.COLD_TABLES).get(kind.removesuffix("-page"))
         assert table, f"nothing reads {key} any more"
-        for row in entry["hash"].values() if "hash" in entry else [entry["string"]]:
+        rows = entry["hash"].values() if "hash" in entry else [entry["string"]]
+        for row in map(json.dumps, json.loads(entry["string"]).values()) if kind.endswith("-page") else rows:
             assert kept(json.loads(row), json.loads(msgspec.json.encode(table.decode(row)))), (key, row)
+
+
+async def test_every_remembered_id_is_found(sample, tmp_path):
+    keys = [key.removeprefix("received:") for key in sample["keys"] if key.startswith("received:")]
+    pages = [entry["string"] for key, entry in sample["keys"].items() if key.startswith("received-page:")]
+    keys += [key for page in pages for key in json.loads(page)]
+    async with homes.serving(await homes.load(sample, tmp_path / "home")) as (_, interceptor):
+        [state] = interceptor.states()
+        living = {member.uid for member in state[MEMBERS].values()}
+        keys = [key for key in keys if key.partition(" ")[0] in living]
+        assert len(keys) > 3 and state[RECEIVED].missing(keys) == keys and all(await state[RECEIVED].stored(keys))
 
 
 async def test_a_broker_serves_its_mail_memory_and_audit_trail(sample, tmp_path, caplog):

@@ -1,5 +1,6 @@
 """A short story that leaves a row in every table."""
 
+import json
 from contextlib import contextmanager
 from unittest.mock import AsyncMock, patch
 
@@ -24,8 +25,15 @@ async def play(team):
     operator = _checked(await team.stock("operator"))
     ada, bob, cy = [_checked(await team.stock(name, budget=50)) for name in ("ada", "bob", "cy")]
     eve = _checked(await team.stock("eve", permission_mode="bypass"))
-    for part in (_settings, _mail, _actions, _delegation, _memory, _scopes):
+    for part in (_settings, _mail, _burst, _actions, _delegation, _memory, _scopes):
         await part(team=team, operator=operator, ada=ada, bob=bob, cy=cy, eve=eve)
+
+
+async def _burst(team, **_):
+    """Ids that rise within one commit share a page."""
+    ada, ids = await team.stock("ada"), [f"burst-{n:015}" for n in range(3)]
+    lines = [json.dumps({"id": id, "to": "cy", "text": id}).encode() for id in ids]
+    await ada.nc.request(ada.subject("batch.message.send"), b"\n".join(lines), timeout=15)
 
 
 async def _settings(team, operator, ada, bob, **_):

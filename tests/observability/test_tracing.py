@@ -1,3 +1,4 @@
+import asyncio
 import json
 import secrets
 import subprocess
@@ -7,6 +8,7 @@ import time
 import anyio
 import pytest
 
+from peergate.wire.ops.messages import SEND, Send
 from support.broker import Broker, clean_environment, free_port
 from support.receivers import Receiver
 from support.team import eventually
@@ -69,6 +71,15 @@ async def test_context_runs_from_a_stock_sender_to_a_stock_receiver(team, collec
     assert decided.attributes["messaging.message.id"] == receipt["id"]
     assert [record.trace_id for record in await team.audit(op="message.send")] == [trace_id]
     assert not any(SECRET.encode() in post.body for post in collector.posts)
+
+
+async def test_each_request_of_a_batch_keeps_its_own_trace(team, collector):
+    ada, bob = await team.agent("ada"), await team.stock("bob")
+    traces = [secrets.token_hex(16) for _ in range(5)]
+    calls = [(Send(to="bob", text=trace), f"00-{trace}-{'cd' * 8}-01") for trace in traces]
+    await asyncio.gather(*(ada.connection.call(SEND, request, traceparent=context) for request, context in calls))
+    assert [(each["text"], each["traceparent"][3:35]) for each in await bob.messages()] == [(t, t) for t in traces]
+    assert named(await exported(collector, traces[-1], 2), "deliver bob")
 
 
 async def test_the_standard_variables_are_followed(team, collector):

@@ -26,7 +26,7 @@ class Spans:
         traceparent: str | None,
         call: Callable[[str | None], Awaitable[R]],
     ) -> R:
-        """Run `call` with the context to send. The span's parent is `traceparent`, or else the application's own span."""
+        """Run `call` with the context to send. The parent is `traceparent`, or else the application's own span."""
         rootless = not traceparent and not get_current_span().get_span_context().is_valid
         # Only the broker knows the trace of the message that a request names as its cause, and it joins the two.
         if not tracing.is_traced(operation) or (rootless and tracing.cause_of(request)):
