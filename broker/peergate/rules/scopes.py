@@ -32,7 +32,7 @@ TRANSITIONS: dict[ReservationState, frozenset[ReservationState]] = {
 }
 
 
-class Attempt(Struct, frozen=True, kw_only=True):
+class Attempt(Struct, frozen=True):
     """An agent's attempt to write. `leases` are the live ones that cover the scope, innermost first."""
 
     agent: str
