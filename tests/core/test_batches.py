@@ -4,6 +4,7 @@ import asyncio
 import json
 
 import pytest
+from msgspec import Raw
 
 from peergate.client import flights
 from peergate.wire.errors import NotFound
@@ -105,3 +106,11 @@ async def test_processes_that_overfill_their_line_slow_down_and_are_never_muted(
     assert all(receipt.accepted for receipt in await asyncio.gather(*sends))
     assert [thread.unread for thread in await bob.triage()] == [2 * count]
     assert not await team.audit(op="request.mute")
+
+
+async def test_raw_data_with_a_line_break_keeps_the_answers_in_place(team):
+    ada, bob = await team.agent("ada"), await team.stock("bob")
+    datas = [None, None, Raw(b'{\n"a": 1}'), None, None]
+    receipts = await asyncio.gather(*(ada.send("bob", f"m{n}", id=f"m{n}", data=data) for n, data in enumerate(datas)))
+    assert [receipt.id for receipt in receipts] == [f"m{n}" for n in range(5)]
+    assert [each.get("data") for each in await bob.messages()] == [None, None, {"a": 1}, None, None]

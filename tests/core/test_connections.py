@@ -1,8 +1,10 @@
 import asyncio
 
+import peergate
 from peergate.home import Home
 from peergate.store.node import Node
 from peergate.wire.addresses import parse_redis
+from peergate.wire.ops.identity import ADD_TENANT, Named
 
 
 async def test_overlapping_reads_give_every_connection_back(broker):
@@ -31,3 +33,11 @@ async def test_the_writer_goes_on_when_redis_forgets_its_script_or_drops_its_con
             await asyncio.sleep(0.3)
         assert redis.hget(f"pg:{{{team.tenant}}}:head", "term") == term
     assert [each["text"] for each in await bob.messages()] == [f"{turn} {n}" for turn in range(6) for n in range(100)]
+
+
+async def test_many_tenants_share_a_bounded_number_of_connections(own_broker):
+    async with peergate.operate(own_broker.operator_creds) as admin:
+        for number in range(130):
+            await admin.call(ADD_TENANT, Named(name=f"x{number}"))
+    with own_broker.redis() as redis:
+        assert redis.info("clients")["connected_clients"] <= 64 + 32 + 1

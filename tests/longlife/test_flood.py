@@ -1,4 +1,8 @@
+import asyncio
 import json
+import os
+import signal
+from functools import partial
 
 import pytest
 from nats.errors import NoRespondersError
@@ -10,7 +14,7 @@ LARGE = json.dumps({"to": "nobody", "text": "x" * 250_000}).encode()
 FLOODS = {
     "requests": ("message.send", b"{", 20_000),
     "any subject": ("a.b.c.d.e", b"", 20_000),
-    "acknowledgements": ("ack.1", b"", 20_000),
+    "acknowledgements": ("ack.1", b"", 100_000),
     "large requests": ("message.send", LARGE, 200),
 }
 
@@ -61,7 +65,7 @@ async def test_a_flood_that_goes_on_is_muted_for_longer_and_a_new_holder_of_the_
     ada = await team.stock("ada")
 
     async def muted_twice():
-        ada.nc._transport.write(frames.encode(ada.subject("message.send").encode(), b"{") * 5000)
+        ada.nc._transport.write(frames.encode(ada.subject("message.send").encode(), b"{") * 20_000)
         await ada.nc.flush(30)
         return (records := await team.audit(op="request.mute"))[1:] and records
 
@@ -83,3 +87,41 @@ async def test_acknowledging_a_full_inbox_at_once_is_no_flood(team):
     bob.nc._transport.write(b"".join(frames.encode(bob.subject(f"ack.{n}").encode(), b"+ACK") for n in range(1, 3201)))
     assert await bob.messages() == []
     assert not await team.audit(op="request.mute")
+
+
+async def test_a_client_that_waits_for_its_large_refusals_is_not_muted(team):
+    ada, _ = await team.agent("ada"), await team.add("bob")
+    await team.operator.set_inbound("bob", "refuse")
+    receipts = await asyncio.gather(*(ada.send("bob", f"{n} " + "x" * 200_000) for n in range(150)))
+    assert all(receipt.refused for receipt in receipts)
+    assert not await team.audit(op="request.mute")
+
+
+async def test_a_burst_of_five_thousand_is_answered_and_late_acknowledgements_are_forgiven(team):
+    ada = await team.stock("ada")
+    asks = (ada.nc.request(ada.subject("broker.whoami"), timeout=30) for _ in range(5000))
+    answers = [json.loads(answer.data) for answer in await asyncio.gather(*asks)]
+    assert {answer.get("name") or answer["error"]["code"] for answer in answers} <= {"ada", "too_many_in_flight"}
+    bob = await team.stock("bob")
+    bob.nc._transport.write(b"".join(frames.encode(bob.subject(f"ack.{n}").encode(), b"") for n in range(10_000)))
+    assert await heard(bob)
+    assert not await team.audit(op="request.mute")
+
+
+async def test_everyone_is_heard_once_after_nats_is_lost_during_a_mute(own_team):
+    team = own_team
+    ada, bob, eve = await team.agent("ada"), await team.agent("bob"), await team.stock("eve")
+
+    async def flooded_until_muted():
+        eve.nc._transport.write(frames.encode(eve.subject("ack.9").encode(), b"") * 60_000)
+        await eve.nc.flush(30)
+        return await team.audit(op="request.mute")
+
+    await eventually(flooded_until_muted, timeout=30)
+    os.kill(team.broker.pid("nats"), signal.SIGKILL)
+    assert (await ada.send("bob", "one")).accepted
+    for name in ("ada", "eve", "new"):
+        client = await team.stock(name)
+        await eventually(partial(heard, client))
+        assert (await client.send("bob", name))["outcome"] == "accepted"
+    assert [each.text for each in await bob.unread()] == ["one", "ada", "eve", "new"]

@@ -76,6 +76,8 @@ class Flights:
         """The answer is None if none came in time."""
         loop, size, kind = asyncio.get_running_loop(), len(payload), (operation, timeout, has_id, bool(traceparent))
         answer: Answer = loop.create_future()
+        # Raw JSON may hold line breaks, where they can only be white space.
+        payload = payload.replace(b"\n", b" ")
         last = self._boarding[-1] if self._leaving and self._boarding else None
         if last and last.kind == kind and len(last.answers) < _BATCH and last.size + size <= self._batch_bytes:
             last.payloads.append(payload)

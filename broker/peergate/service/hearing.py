@@ -14,11 +14,10 @@ from peergate.store.state import State
 from peergate.wire import subjects
 
 # How much useless traffic is tolerated at once, and how much more each second.
-_FRAMES, _FRAMES_A_SECOND = 1024, 20_000
-_BYTES, _BYTES_A_SECOND = 8 << 20, 40 << 20
+_FRAMES, _FRAMES_A_SECOND = 4096, 20_000
+_BYTES, BYTES_A_SECOND = 8 << 20, 40 << 20
 # The first is short, since it may have been one burst.
 _MUTES_S = (1, 10, 60, 600)
-_ON_PROBATION = 1 / 8
 # A revoked caller is told so until NATS has closed its connections.
 _LINGER_S = 30
 
@@ -51,19 +50,20 @@ class Hearing:
         self.is_open = False
         self._link.ignore(*map(self._subject, self._heard))
 
-    def wasted(self, name: str, frames: int, size: int) -> int | None:
+    def wasted(self, name: str, frames: float, size: int) -> int | None:
         """Count traffic that was of no use. If that mutes its caller, return for how many seconds."""
         now, record = time.monotonic(), self._records.get(name) or self._records.setdefault(name, _Record())
         if now < record.muted_until:
             return None
         record.frames_forgiven_at = max(record.frames_forgiven_at, now) + frames / _FRAMES_A_SECOND
-        record.bytes_forgiven_at = max(record.bytes_forgiven_at, now) + size / _BYTES_A_SECOND
-        # It is the same flood if it starts again within as long as it was muted, and then far less is tolerated.
-        goes_on = record.offences and now < record.muted_until + _mute_s(record.offences)
-        frames_over = (record.frames_forgiven_at - now) * _FRAMES_A_SECOND / _FRAMES
-        bytes_over = (record.bytes_forgiven_at - now) * _BYTES_A_SECOND / _BYTES
-        if max(frames_over, bytes_over) < (_ON_PROBATION if goes_on else 1):
+        record.bytes_forgiven_at = max(record.bytes_forgiven_at, now) + size / BYTES_A_SECOND
+        if (
+            record.frames_forgiven_at < now + _FRAMES / _FRAMES_A_SECOND
+            and record.bytes_forgiven_at < now + _BYTES / BYTES_A_SECOND
+        ):
             return None
+        # It is the same flood if it starts again within as long as it was muted.
+        goes_on = record.offences and now < record.muted_until + _mute_s(record.offences)
         record.offences = record.offences + 1 if goes_on else 1
         seconds = _mute_s(record.offences)
         record.muted_until = now + seconds

@@ -30,6 +30,8 @@ Job = tuple[str, Callable[[Call], object]]
 # An acknowledgement by reply subject is promised nothing, so it waits this long for a commit that it can share.
 _ACK_WAIT_S = 0.02
 _ACK_BYTES = 1000
+# Of a frame. It is cheap, and may be honest: the mail has expired, or another process was first.
+_LATE_ACK = 1 / 8
 _ACK_PREFIX = f"{subjects.ACK}.".encode()
 _BATCHES = {f"{subjects.BATCH}.{name}".encode(): name for name in CATALOG}
 _TOO_LONG = f"a batch holds at most {subjects.BATCH_LIMIT} requests, one a line"
@@ -69,7 +71,7 @@ class Reception:
         if op.startswith(_ACK_PREFIX) and len(op) < 20 and op[4:].isdigit():
             # A server that is asked to would answer a delivery that nobody heard on its reply subject.
             if member is None or headers.startswith(frames.NO_RESPONDERS):
-                return self.wasted(caller, 1, size)
+                return self._wasted(caller, _LATE_ACK, size)
             if not reply:
                 return self._note_ack(member, int(op[4:]), size)
             op, payload = ACK.name.encode(), b'{"seqs":[%d]}' % int(op[4:])
@@ -94,7 +96,7 @@ class Reception:
                 bundle.payloads, bundle.is_batch = payloads, True
         self.intake.add(bundle)
 
-    def wasted(self, name: str, frames: int, size: int) -> None:
+    def _wasted(self, name: str, frames: float, size: int) -> None:
         if seconds := self.hearing.wasted(name, frames, size):
             self._mutes[name], self.owes = seconds, True
             self._wake()
@@ -110,14 +112,14 @@ class Reception:
     def _note_ack(self, member: Member, seq: int, size: int) -> None:
         box, noted = self._mailboxes[member.uid], self._acks.get(member.name)
         if not (seq in box.messages or seq in box.notices) or (noted and seq in noted):
-            return self.wasted(member.name, 1, size)
+            return self._wasted(member.name, _LATE_ACK, size)
         if noted:
             noted.add(seq)
         else:
             self._acks[member.name], self.owes = {seq}, True
             self._ack_timer = self._ack_timer or asyncio.get_running_loop().call_later(_ACK_WAIT_S, self._acks_due)
         if size > _ACK_BYTES:
-            self.wasted(member.name, 0, size)
+            self._wasted(member.name, 0, size)
 
     def _acks_due(self) -> None:
         self._ack_timer = None
@@ -140,7 +142,7 @@ class Reception:
             self._wake()
         tally.count += count
         tally.unheard |= unheard
-        self.wasted(name, 1, size)
+        self._wasted(name, 1, size)
 
 
 def _acknowledge_all(acks: dict[str, set[int]], call: Call) -> None:

@@ -12,6 +12,7 @@ from peergate.deployment import Deployment
 from peergate.service import preflight
 from peergate.service.archiver import Archiver
 from peergate.service.call import Broker
+from peergate.service.hearing import Hearing
 from peergate.service.members import MEMBERS, TENANTS, VOID
 from peergate.service.membership import found_tenant
 from peergate.service.peers import Peers
@@ -59,6 +60,7 @@ class Seat:
         self._replica = replica
         self._calls = subjects.tenant_calls(tenant)
         self._writing: anyio.CancelScope | None = None
+        self._hearing: Hearing | None = None
         self._free_since: float | None = None
         self._kept_until = 0.0
 
@@ -115,7 +117,11 @@ class Seat:
                 self.term = lease.term
                 await self._write(lease)
         finally:
-            self.writer = self.state = self._writing = self._free_since = None
+            if self._hearing:
+                # Until the next writer, one subscription is enough to make excuses.
+                self._hearing.close()
+                replica.broker.link.listen(self._calls)
+            self.writer = self.state = self._writing = self._free_since = self._hearing = None
             self.term = 0
             replica.count(self, leased=False)
             if lease:
@@ -141,7 +147,8 @@ class Seat:
             await anyio.lowlevel.checkpoint_if_cancelled()
             self.writer, self.state = writer, state
             broker.link.ignore(self._calls)
-            writer.hearing.open()
+            self._hearing = writer.hearing
+            self._hearing.open()
             await broker.link.sync()
             replica.announce()
             level = logging.INFO if self.outage or replica.peers.live() or self.served.is_set() else logging.DEBUG
@@ -168,10 +175,6 @@ class Seat:
             await writer.run()
         finally:
             self.writer = None
-            if writer.hearing.is_open:
-                # Until the next writer, one subscription is enough to make excuses.
-                self._replica.broker.link.listen(self._calls)
-                writer.hearing.close()
 
     def _failed(self, cause: BaseException) -> None:
         while isinstance(cause, BaseExceptionGroup):

@@ -17,6 +17,7 @@ from peergate.bus import frames
 from peergate.service.call import Broker, Call
 from peergate.service.committer import Committer
 from peergate.service.dispatcher import Answer, Dispatcher
+from peergate.service.hearing import BYTES_A_SECOND
 from peergate.service.intake import Bundle, Line
 from peergate.service.reception import Job, Reception
 from peergate.service.registry import WHEN_DUE
@@ -27,8 +28,10 @@ from peergate.wire.errors import NO, PeergateError, Unavailable
 
 # Between rounds the sockets are read, so that answers leave and newcomers get a place in line.
 _ROUND_S = 0.002
-# No more is decided once the batch behind a running commit has taken this long.
-_BATCH_S = 0.0015
+# Behind a running commit one round is decided, or callers end up in two large batches that wait for each other.
+# Only when that commit turns out to be slow is the next one made larger.
+_BATCH_S, _LARGEST_BATCH_S = 0.0015, 0.025
+_SLOW_COMMIT_S = 0.004
 # A caller whose one request takes this long lets a commit go by before its next.
 _SLOW_S = 0.008
 _SHORTEST_TURN, _LONGEST_TURN = 16, 64
@@ -36,6 +39,7 @@ _FORESEEN = 256
 _BACKLOG_BYTES = 1 << 17
 _LARGE_BYTES = 1 << 16
 _TICK_S = 0.1
+_CLOCK_S = 0.001
 
 
 def unavailable(cause: str) -> bytes:
@@ -63,6 +67,8 @@ class Writer:
         """On the open batch."""
         self._round_s = 0.0
         """On a round that a fetch has interrupted."""
+        self._commit_began = 0.0
+        self._patience: asyncio.TimerHandle | None = None
         self._running = self._woken = self._fetching = False
         self.hearing = self._reception.hearing
         self.receive = self._reception.receive
@@ -96,7 +102,6 @@ class Writer:
         """Ends only by raising, or by being cancelled. Either way every waiting caller is answered."""
         cause, self._running = "it is stopping", True
         try:
-            self._spawn(self._committer.express.keep())
             self._wake()
             while not self._failure.done():
                 await asyncio.wait([self._failure], timeout=_TICK_S)
@@ -148,13 +153,12 @@ class Writer:
         self._step(self._work)
 
     def _work(self, urgent: bool = True) -> None:
-        if self._fetching or (self._spent_s > _BATCH_S and self._committer.committing):
+        if self._fetching or (self._committer.committing and self._batch_is_full()):
             return
-        started = monotonic()
-        until = started + max(_ROUND_S - self._round_s, 0)
+        started, budget_s = monotonic(), max(_ROUND_S - self._round_s, 0)
         try:
-            self._housekeep(until)
-            self._take_turns(until)
+            self._housekeep(started + budget_s)
+            self._take_turns(monotonic() + budget_s)
         except Miss as miss:
             self._round_s += monotonic() - started
             return self._fetch(miss)
@@ -167,6 +171,16 @@ class Writer:
             self._commit()
         if self._intake.ready or self._jobs or self._state.next_due <= datetime.now(UTC):
             self._wake()
+
+    def _batch_is_full(self) -> bool:
+        if self._spent_s > _BATCH_S and (wait_s := self._commit_began + _SLOW_COMMIT_S - monotonic()) > 0:
+            self._patience = self._patience or self._loop.call_later(wait_s + _CLOCK_S, self._lose_patience)
+            return True
+        return self._spent_s > _LARGEST_BATCH_S
+
+    def _lose_patience(self) -> None:
+        self._patience = None
+        self._wake()
 
     def _housekeep(self, until: float) -> None:
         jobs, state = self._jobs, self._state
@@ -186,15 +200,19 @@ class Writer:
         intake = self._intake
         for _ in range(len(intake.ready)):
             line = intake.ready[0]
-            self._take_turn(line, until)
+            refused_bytes = self._take_turn(line, until)
             over_s = monotonic() - until
-            intake.end_turn(rest=over_s > _SLOW_S)
-            if line.resting:
+            intake.end_turn(rest=over_s > _SLOW_S or refused_bytes > 0)
+            if refused_bytes:
+                # This only slows a caller who waits for answers. One who does not will overflow its line.
+                self._loop.call_later(refused_bytes / BYTES_A_SECOND, self._end_rest, line)
+            elif line.resting:
                 self._committer.after_next(partial(self._let_others_first, line))
             if over_s > 0:
                 return
 
-    def _take_turn(self, line: Line, until: float) -> None:
+    def _take_turn(self, line: Line, until: float) -> int:
+        """It ends at a large request that is refused, and returns the size of that."""
         # A third of what a caller has in flight, so that it, the interceptor and Redis each have some to work on.
         left, waiting = min(max(line.count // 3, _SHORTEST_TURN), _LONGEST_TURN), line.waiting
         decide, decided = self._dispatcher.decide, self._committer.decided
@@ -208,15 +226,16 @@ class Writer:
                 if answers:
                     decided.append((bundle, first, answers))
             if bundle.decided < len(bundle.payloads):
-                return
+                break
             waiting.popleft()
-            if bundle.size > _LARGE_BYTES and isinstance(last := answers[-1], bytes) and last.startswith(NO):
-                self._reception.wasted(line.name, 0, bundle.size)
             if bundle in self._foreseen:
                 self._foreseen.remove(bundle)
                 if not self._foreseen:
                     self._state.forget_fetched()
+            if bundle.size > _LARGE_BYTES and isinstance(last := answers[-1], bytes) and last.startswith(NO):
+                return bundle.size
             left = left - len(answers) if in_time else 0
+        return 0
 
     def _let_others_first(self, line: Line) -> None:
         self._committer.after_next(partial(self._end_rest, line))
@@ -247,6 +266,7 @@ class Writer:
     def _commit(self) -> None:
         self._spent_s = 0.0
         self._committer.start()
+        self._commit_began = monotonic()
 
     def _committed(self, _: object) -> None:
         self._committer.finish()

@@ -56,6 +56,7 @@ class Node(Database):
         """How many replicas must confirm a write."""
         self.overdrawn = False
         """Whether it has gone on growing, by a wide margin, since it became full."""
+        self.express_connections = 0
         self._min_replicas = min_replicas
         self._ask_sentinels = ask_sentinels
         self._watched: int | None = None
