@@ -5,7 +5,7 @@ It is driven by callbacks, so an idle request goes from NATS's socket to Redis's
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from time import monotonic
@@ -15,6 +15,7 @@ from msgspec import json
 
 from peergate.bus import frames
 from peergate.service.call import Broker, Call
+from peergate.service.callbacks import Callbacks
 from peergate.service.committer import Committer
 from peergate.service.dispatcher import Answer, Dispatcher
 from peergate.service.hearing import BYTES_A_SECOND
@@ -54,13 +55,13 @@ class Writer:
         self._link = broker.link
         self._state = state
         self._loop = asyncio.get_running_loop()
-        self._failure: asyncio.Future[BaseException] = self._loop.create_future()
+        self._callbacks = callbacks = Callbacks()
+        self._step = callbacks.step
         self._dispatcher = Dispatcher(broker, state)
         self._reception = Reception(broker, state, self._wake)
         self._intake = self._reception.intake
         on_commit = partial(self._step, self._committed)
-        self._committer = Committer(broker.link, state, self._intake, self._dispatcher, self._spawn, on_commit)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._committer = Committer(broker.link, state, self._intake, self._dispatcher, callbacks.spawn, on_commit)
         self._jobs: deque[Job] = deque()
         self._foreseen: set[Bundle] = set()
         self._spent_s = 0.0
@@ -69,7 +70,7 @@ class Writer:
         """On a round that a fetch has interrupted."""
         self._commit_began = 0.0
         self._patience: asyncio.TimerHandle | None = None
-        self._running = self._woken = self._fetching = False
+        self._woken = self._fetching = False
         self.hearing = self._reception.hearing
         self.receive = self._reception.receive
         state.submit = self.submit
@@ -100,48 +101,21 @@ class Writer:
 
     async def run(self) -> None:
         """Ends only by raising, or by being cancelled. Either way every waiting caller is answered."""
-        cause, self._running = "it is stopping", True
+        cause, failure = "it is stopping", self._callbacks.failure
         try:
-            self._wake()
-            while not self._failure.done():
-                await asyncio.wait([self._failure], timeout=_TICK_S)
-                if self._state.next_due <= datetime.now(UTC):
-                    self._wake()
-            raise self._failure.result()
+            with self._callbacks:
+                self._wake()
+                while not failure.done():
+                    await asyncio.wait([failure], timeout=_TICK_S)
+                    if self._state.next_due <= datetime.now(UTC):
+                        self._wake()
+            raise failure.result()
         except Unavailable as error:
             cause = str(error)
             raise
         finally:
-            self._running = False
-            for task in self._tasks:
-                task.cancel()
             answer, waiting = unavailable(cause), self._committer.unanswered().union(self._intake.undecided())
             self._link.write([frames.encode(bundle.reply, answer) for bundle in waiting if bundle.reply])
-
-    def _step(self, step: Callable[..., None], *arguments: object) -> None:
-        """Every callback enters here, so that none runs after the end, and an error in one ends the writer."""
-        if self._running:
-            try:
-                step(*arguments)
-            except Exception as error:
-                self._fail(error)
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        """A task group cannot be joined from a callback."""
-        if not self._running:
-            return work.close()
-        self._tasks.add(task := self._loop.create_task(work))
-        task.add_done_callback(self._reap)
-
-    def _reap(self, task: "asyncio.Task[None]") -> None:
-        self._tasks.remove(task)
-        if not task.cancelled() and (error := task.exception()):
-            self._fail(error)
-
-    def _fail(self, error: BaseException) -> None:
-        if self._running:
-            self._running = False
-            self._failure.set_result(error)
 
     def _wake(self) -> None:
         if not self._woken:

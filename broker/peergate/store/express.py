@@ -49,7 +49,7 @@ class Express(asyncio.Protocol):
             self._transport.write(pack_command(tuple(command)))  # type: ignore[arg-type]
             return
         self._spawn(_fall_back(otherwise, then))
-        if command and not self._is_kept and self._node.express_connections < _MOST_CONNECTIONS:
+        if command and not self._is_kept:
             self._spawn(self._keep())
 
     async def _keep(self) -> None:
