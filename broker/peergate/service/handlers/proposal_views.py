@@ -63,7 +63,7 @@ def show(call: Call, request: ops.ShowProposal) -> ProposalDetail:
         authors = {each.verifier for each in checks} | ({row.proposer, *entry.quoted} if text else set())
         for author in authors - {call.caller.name, *call[MEMBERS].where("role", "operator")}:
             influence.heard(call, call.caller, author)
-    prompt = _prompt(row, text, checks) if text else None
+    prompt = _prompt(row, text, checks) if text else "\n\n".join(_check_prompt(row, each) for each in checks) or None
     return ProposalDetail(proposal=row, verifications=checks, text=text, prompt=prompt, grant=grant, run=run)
 
 
@@ -127,8 +127,21 @@ def _prompt(row: Proposal, text: ProposalText, checks: list[Verification]) -> st
         "risks": "\n".join(text.risks),
     }
     for check in checks:
-        label = f"proposal was {'supported' if check.supports else 'refuted'} by {check.verifier}, who wrote"
-        sections[label] = "\n".join(filter(None, [check.method, *check.sources, check.note]))
+        sections[f"proposal was {_finding(check)} by {check.verifier}, who wrote"] = _words(check)
     notes = [f"It is {row.state}. Only `action.begin` can say whether its action may run."]
     filled = [(label, body) for label, body in sections.items() if body]
     return frame(row.proposer, text.claim, where=f"in the proposal {row.proposal}", notes=notes, sections=filled)
+
+
+def _check_prompt(row: Proposal, check: Verification) -> str:
+    """Where the proposal's own text is withheld, each verification needs a frame of its own."""
+    notes = [f"This peer {_finding(check)} the proposal, whose own text is withheld from you."]
+    return frame(check.verifier, _words(check), where=f"about the proposal {row.proposal}", notes=notes)
+
+
+def _finding(check: Verification) -> str:
+    return "supported" if check.supports else "refuted"
+
+
+def _words(check: Verification) -> str:
+    return "\n".join(filter(None, [check.method, *check.sources, check.note]))
