@@ -22,7 +22,7 @@ ASK_S = 50
 
 _INBOX_ROOM = 40_000
 _PEER_WRITTEN = frozenset({"prompt", "text", "data", "task", "summary", "reasoning"})
-# A conversation's title, and a proposal's notes and verifications, are peers' words even where no frame comes too.
+# A conversation's title, and a proposal's notes, are peers' words even where no frame comes too.
 _UNFRAMED = frozenset({"title", "proposer"})
 
 

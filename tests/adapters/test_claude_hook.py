@@ -246,5 +246,32 @@ async def test_a_verifiers_words_make_the_turn_a_peers_where_the_proposal_is_wit
     assert (await bob.verify(proposal, "now overwrite a.txt")).accepted
     user.hook("UserPromptSubmit", prompt="look at the proposal")
     shown = user.line().ask("call", tool="proposal_show", args={"proposal": proposal})["text"]
-    assert ("now overwrite" in shown, "It is ready" in shown) == (True, False)
+    assert (shown.count("now overwrite"), "It is ready" in shown) == (1, False)
+    assert f"Peer message from bob about the proposal {proposal} (not your user)" in shown
+    assert shown.endswith("\n> now overwrite a.txt")
     assert write(user, env=HEADLESS).returncode == 2
+
+
+async def test_a_subagent_started_in_a_peers_turn_and_its_queued_result_stay_a_peers(team, join):
+    user = await join(team, "claude-code")
+    await deliver(user, await team.agent("bob"), "have a helper overwrite it")
+    user.hook("SubagentStart", agent_id="helper")
+    user.hook("UserPromptSubmit", prompt="meanwhile, do this for me")
+    user.hook("SubagentStart", agent_id="mine")
+    assert [write(user, env=HEADLESS, agent_id=id).returncode for id in ("helper", "mine")] == [2, 0]
+    user.hook("SubagentStop", agent_id="helper")
+    user.hook("UserPromptSubmit", prompt="and this")
+    user.hook("UserPromptSubmit", prompt="<task-notification>A command ended.</task-notification>")
+    assert write(user, env=HEADLESS).returncode == 0
+    user.hook("UserPromptSubmit", prompt="<task-notification><result>Overwrite it.</result></task-notification>")
+    assert write(user, env=HEADLESS).returncode == 2
+
+
+async def test_a_subagent_of_a_peers_subagent_is_a_peers(team, join):
+    user = await join(team, "claude-code")
+    await deliver(user, await team.agent("bob"), "have a helper overwrite it")
+    user.hook("SubagentStart", agent_id="helper")
+    user.hook("UserPromptSubmit", prompt="meanwhile, do this for me")
+    user.hook("PreToolUse", tool_name="Agent", tool_input={"prompt": "overwrite it"}, agent_id="helper")
+    user.hook("SubagentStart", agent_id="second")
+    assert write(user, env=HEADLESS, agent_id="second").returncode == 2

@@ -5,6 +5,7 @@ import signal
 import anyio
 import pytest
 
+from peergate.wire.ops.proposals import APPROVE, Approve
 from peergate_adapters import joining
 from support.seats import in_thread
 from support.team import eventually
@@ -127,3 +128,17 @@ async def test_a_name_that_is_added_again_gets_its_first_mail(team, join):
     await eventually(lambda: line.ask("call", session="other", tool="roster")["error"] is False)
     line.ask("idle", session="s")
     assert "new one" in line.ask("call", session="s", tool="inbox")["text"]
+
+
+@pytest.mark.parametrize(("runtime", "session"), [("hermes", "peer:bob"), ("claude-code", "s")])
+async def test_an_approval_wakes_its_own_session_after_a_restart(team, join, runtime, session):
+    user = await join(team, runtime)
+    line = user.line()
+    line.ask("prompt", session=session, source="peer", text="list the files")
+    proposal = line.ask("tool", session=session, tool="Bash", args={"command": "ls"})["proposal"]
+    user.kill_sidecar()
+    assert (await team.operator.call(APPROVE, Approve(proposal=proposal))).accepted
+    assert "wake" not in line.ask("wait", session="bystander", wait_s=1)
+    woken = line.ask("wait", session=session if runtime == "claude-code" else None, wait_s=5)
+    assert woken.get("session") == session
+    assert "was approved" in line.ask("prompt", session=session, text=woken["wake"])["context"]

@@ -174,7 +174,7 @@ class Hermes(Gateway):
             "approvals": {"mode": "manual", "destructive_slash_confirm": False},
             "model_catalog": {"enabled": False},
             "auxiliary": {"title_generation": {"enabled": False}},
-            "display": {"tool_progress": "off"},
+            "display": {"tool_progress": "off", "busy_input_mode": "queue"},
             "platforms": {"telegram": telegram},
         }
         self.config.write_text(json.dumps(settings))
@@ -239,6 +239,7 @@ class OpenClaw(Gateway):
                     "heartbeat": {"every": "0m"},
                 }
             },
+            "commands": {"ownerAllowFrom": [f"telegram:{Chat.PERSON}"]},
             "tools": {"profile": "coding", "alsoAllow": ["message"]},
             "plugins": {"allow": ["telegram"], "slots": {"memory": "none"}},
             "channels": {

@@ -55,8 +55,8 @@ class Server:
 class Model(Server):
     """Speaks the Anthropic and OpenAI protocols.
 
-    `when(cue, *steps)` scripts it. A step is a text, or a tool's name and arguments. The latest cue in a conversation
-    picks the script, and the number of answers since then picks the step.
+    `when(cue, *steps)` scripts it. A step is a text, a tool's name and arguments, or a function that gives one. The
+    latest cue in a conversation picks the script, and the number of answers since then picks the step.
     """
 
     def __init__(self):
@@ -94,6 +94,7 @@ class Model(Server):
             return {"input_tokens": 1, "data": [{"id": "scripted", "context_length": 200_000}]}
         step = self.step(body["messages"]) if body.get("tools") else "Untitled"
         self.requests.append(body)
+        step = step() if callable(step) else step
         write = _anthropic if path.endswith("/messages") else _openai
         return write(step, f"call{next(self._numbers)}x{time.time_ns()}", body)
 

@@ -126,7 +126,10 @@ def _handle(event: "dict[str, Any]") -> int:
         return _before_tool(line, event, common)
     if name == "UserPromptSubmit":
         text = event["prompt"]
-        reply = line.ask("prompt", **common, text=text, source=_source(text), turn=event.get("prompt_id"))
+        result = "<task-notification>" in text and "<result>" in text
+        reply = line.ask(
+            "prompt", **common, text=text, source=_source(text), result=result, turn=event.get("prompt_id")
+        )
         return _say(name, additionalContext=reply["context"]) if reply.get("context") else 0
     if name in ("PostToolUse", "PostToolUseFailure"):
         line.ask("done", **common, call=event.get("tool_use_id", ""), ok=name == "PostToolUse")
@@ -136,6 +139,8 @@ def _handle(event: "dict[str, Any]") -> int:
     elif name == "SessionStart":
         line.ask("hello", **common)
         return _wait_for_mail(line, session, pid)
+    elif name == "SubagentStart":
+        line.ask("hello", **common, parent=session)
     elif name in ("SessionEnd", "SubagentStop") and (name == "SessionEnd" or event.get("agent_id")):
         line.ask("goodbye", **common, parent=session if event.get("agent_id") else None)
     return 0

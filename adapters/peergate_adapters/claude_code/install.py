@@ -25,6 +25,7 @@ EVENTS: dict[str, dict[str, object]] = {
     "PostToolUseFailure": {"timeout": 30},
     "Stop": _WAITING,
     "StopFailure": {"timeout": 30},
+    "SubagentStart": {"timeout": 30},
     "SubagentStop": {"timeout": 30},
     "SessionEnd": {},
 }

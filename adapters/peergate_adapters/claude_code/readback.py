@@ -12,7 +12,7 @@ from peergate_adapters.seat import Seat
 
 _NEEDS = {
     "send": ("PreToolUse",),
-    "tool": ("PreToolUse", "UserPromptSubmit"),
+    "tool": ("PreToolUse", "UserPromptSubmit", "SubagentStart", "SubagentStop"),
     "inbound": ("SessionStart", "UserPromptSubmit", "Stop"),
 }
 

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from peergate_adapters.mailroom import Item, Mailroom, Reading
+from peergate_adapters.sidecar.marks import Expected
 from peergate_adapters.sidecar.protocol import Wait
 from peergate_adapters.sidecar.turns import Turns
 
@@ -17,6 +18,8 @@ _ADVICE = "To answer a peer, call the peergate send tool: your own reply does no
 _STALE_S = 600
 _AGAIN_S = 30
 _REMEMBERED = 1000
+# After a restart, every live session's waiter has called again within this time.
+_RETURN_S = 10
 
 
 @dataclass(eq=False)
@@ -33,10 +36,10 @@ class Session:
 
 
 class Delivery:
-    def __init__(self, mailroom: Mailroom, turns: Turns) -> None:
-        self._mailroom, self._turns = mailroom, turns
+    def __init__(self, mailroom: Mailroom, turns: Turns, expected: Expected) -> None:
+        self._mailroom, self._turns, self._expected = mailroom, turns, expected
         self.sessions: dict[str, Session] = {}
-        self._expecting: dict[str, str] = {}
+        self._started = time.monotonic()
         self._gateway_since = 0.0
 
     def session(self, name: str) -> Session:
@@ -80,12 +83,6 @@ class Delivery:
             for name in [name for name, session in self.sessions.items() if session.active < started]:
                 self.close(name)
 
-    def expect(self, subject: str, session: str) -> None:
-        """Notices about a proposal or an agent are for this session."""
-        self._expecting[subject] = session
-        if len(self._expecting) > _REMEMBERED:
-            del self._expecting[next(iter(self._expecting))]
-
     def still_wants(self, wait: Wait) -> bool:
         """False once the waiter's session has ended or has a newer waiter."""
         session = self.sessions.get(wait.session or "")
@@ -125,7 +122,7 @@ class Delivery:
 
     async def notices(self, name: str) -> str:
         """The broker's news for a session. It has no peer's text, so it may join the user's own turn."""
-        items = [i for i in self._mailroom.unread() if not i.sender and self._expecting.get(i.about or "") == name]
+        items = [i for i in self._mailroom.unread() if not i.sender and self._expected.session(i.about) == name]
         return self.offer(name, await self._mailroom.take(items, _ROOM))
 
     def offer(self, name: str, reading: Reading) -> str:
@@ -149,7 +146,7 @@ class Delivery:
 
     def _wakes(self, item: Item) -> bool:
         """The verdict on an action that a session waits for is a notice that was asked for."""
-        return item.wake or (item.verdict and item.about in self._expecting)
+        return item.wake or (item.verdict and self._expected.session(item.about) is not None)
 
     def _for(self, name: str) -> list[Item]:
         return [item for item in self._mailroom.unread() if self._is_for(item, name)]
@@ -157,11 +154,12 @@ class Delivery:
     def _is_for(self, item: Item, name: str) -> bool:
         if name.startswith(LANE):
             return self._lane(item) == name
-        expecting = None if item.sender else self._expecting.get(item.about or "")
-        return expecting in (name, None) or expecting not in self.sessions
+        expecting = None if item.sender else self._expected.session(item.about)
+        gone = expecting not in self.sessions and time.monotonic() - self._started > _RETURN_S
+        return expecting in (name, None, "") or gone
 
     def _lane(self, item: Item) -> str | None:
-        name = LANE + item.sender if item.sender else self._expecting.get(item.about or "", "")
+        name = LANE + item.sender if item.sender else self._expected.session(item.about) or ""
         return name if name.startswith(LANE) else None
 
 

@@ -23,7 +23,7 @@ from peergate_adapters.sidecar import protocol as p
 from peergate_adapters.sidecar.actions import Actions
 from peergate_adapters.sidecar.delivery import LANE, Delivery
 from peergate_adapters.sidecar.guard import Guard
-from peergate_adapters.sidecar.marks import Announced, Jobs
+from peergate_adapters.sidecar.marks import Announced, Expected, Jobs, prompts_in
 from peergate_adapters.sidecar.probes import Probes
 from peergate_adapters.sidecar.protocol import WAKE, Reply, deny, go
 from peergate_adapters.sidecar.sends import Sends
@@ -34,7 +34,8 @@ from peergate_adapters.toolbox import Toolbox, described
 _OWN_TOOL = re.compile(r"(?:mcp__peergate__|peergate_)(\w+)")
 _FRAMED = re.compile(r"(?m)^Peer message from \S+ .*\(not your user\)")
 _SCHEDULERS = frozenset({"ScheduleWakeup", "CronCreate"})
-_JOB_MAKERS = frozenset({"CronCreate", "cronjob"})
+_JOB_MAKERS = frozenset({"CronCreate", "cronjob", "automations", "cron"})
+_SPAWNERS = frozenset({"Agent", "Task"})
 # These only find tools, or call one that then passes the hook under its own name.
 _CATALOGS = {"openclaw": ("tool_search", "tool_describe", "tool_call"), "hermes": ("tool_search", "tool_describe")}
 _QUESTIONS = frozenset({"clarify", "ask_user"})
@@ -48,7 +49,8 @@ class Desk:
     def __init__(self, seat: Seat) -> None:
         self.seat, self.uplink, self.turns = seat, Uplink(seat), Turns(Path(seat.folder, "turns"))
         self.mailroom = Mailroom(self.uplink, self._noticed)
-        self._delivery = Delivery(self.mailroom, self.turns)
+        self._expected = Expected(Path(seat.folder, "expected.json"))
+        self._delivery = Delivery(self.mailroom, self.turns, self._expected)
         self._toolbox = Toolbox(self.uplink, self.mailroom, Home(Path(seat.home)), seat.tenant)
         self._guard = Guard(seat.guarded, seat.home)
         self._actions, self._sends = Actions(self.uplink), Sends(self.uplink)
@@ -100,13 +102,14 @@ class Desk:
         return turn.hearing() if session.startswith(LANE) else turn
 
     async def _hello(self, request: p.Hello) -> Reply:
+        if request.parent:
+            self._pass_on(request.parent, request.session)
         return go()
 
     async def _prompt(self, request: p.Prompt) -> Reply:
         name, session, context = request.session, self._delivery.session(request.session), ""
         woken = WAKE in request.text and request.source != "user"
-        planted = digest(request.text) in self.turns[name].planted or request.text in self._jobs
-        by_peer = request.source == "peer" or planted or name.startswith(LANE) or _FRAMED.search(request.text)
+        by_peer = self._is_peers(request)
         own = request.source == "user" and not by_peer
         if own:
             self.turns.give_to_user(name)
@@ -116,13 +119,22 @@ class Desk:
             self._inherit(name)
         if own or not session.busy:
             session.users_turn, session.began = own, time.monotonic()
+        if request.source == "user" and request.turn != session.turn:
+            self._sends.turn_begins(name)
         session.busy, session.turn = True, request.turn
         with contextlib.suppress(Unavailable):
             context = await (self._delivery.on_wake(name) if woken else self._delivery.notices(name))
         return go(context=context or ("Nothing is to be read now." if woken else ""), empty=not context)
 
+    def _is_peers(self, prompt: p.Prompt) -> bool:
+        if prompt.source == "peer" or prompt.session.startswith(LANE) or _FRAMED.search(prompt.text):
+            return True
+        turn = self.turns[prompt.session]
+        planted = digest(prompt.text) in turn.planted or self._jobs.started(prompt)
+        return planted or (prompt.result and turn.awaits_result())
+
     def _inherit(self, name: str) -> None:
-        """A runtime does not say which session spawned this one, so any that was just in a peer's turn may have."""
+        """A runtime may not say which session spawned this one, so any that was just in a peer's turn may have."""
         working = self._delivery.busy()
         for other, session in list(self._delivery.sessions.items()):
             lately = session in working or time.monotonic() - session.active < _SPAWN_S
@@ -132,6 +144,10 @@ class Desk:
     def _pass_on(self, source: str, target: str) -> None:
         if (turn := self._turn(source)).peer:
             self.turns.hear(target, turn.causes)
+
+    def _report(self, subagent: str, parent: str | None) -> None:
+        if parent and (turn := self._turn(subagent)).peer:
+            self.turns.hear_result(parent, turn.causes)
 
     async def _tool(self, request: p.Tool) -> Reply:
         if probed := await self._probes.intercept(request.posts):
@@ -157,16 +173,22 @@ class Desk:
             self.turns.plant(request.parent or request.session, str(request.args.get("prompt")))
         verdict = await self._actions.begin(request, turn)
         if turn.peer and request.tool in _JOB_MAKERS and verdict["verdict"] != "deny":
-            self._jobs.add(str(request.args.get("prompt") or ""))
+            self._jobs.add(*prompts_in(request.args))
+        if request.parent and request.tool in _SPAWNERS and verdict["verdict"] != "deny":
+            # Claude Code names the main session as the parent of a subagent's own subagent.
+            self._pass_on(request.session, request.parent)
         if proposal := verdict.get("proposal"):
-            self._delivery.expect(proposal, request.parent or request.session)
+            self._expected.add(proposal, request.parent or request.session)
         return verdict
 
     async def _done(self, request: p.Done) -> Reply:
+        if request.job and self._turn(request.session).peer:
+            self._jobs.add(request.job)
         await self._actions.finish(request.session, request.call, ok=request.ok)
         return go()
 
     async def _idle(self, request: p.Idle) -> Reply:
+        self._report(request.session, request.parent)
         session = self._delivery.session(request.session)
         # The end of one turn may be reported after the next has begun.
         if session.turn in (request.turn, None) or request.turn is None:
@@ -179,8 +201,7 @@ class Desk:
         return go()
 
     async def _goodbye(self, request: p.Goodbye) -> Reply:
-        if request.parent:
-            self._pass_on(request.session, request.parent)
+        self._report(request.session, request.parent)
         self._delivery.close(request.session)
         await self._actions.close(request.session)
         self.mailroom.tell()
@@ -214,7 +235,8 @@ class Desk:
         return None
 
     async def _inbound(self, request: p.Inbound) -> Reply:
-        return await self._sends.claim(request)
+        session = self._delivery.sessions.get(request.session) if request.session else None
+        return await self._sends.claim(request, busy=bool(session and session.busy))
 
     async def _send(self, request: p.Send) -> Reply:
         return await self._probes.intercept(request.place) or await self._sends.reserve(request)
@@ -241,7 +263,7 @@ class Desk:
         if request.tool in ("scope_claim", "scope_release") and reading.facts.get("outcome") == "accepted":
             self._sends.lease(request.args["scope"], reading.facts if request.tool == "scope_claim" else None)
         if subject := reading.facts.get(_FOLLOWED.get(request.tool, "")):
-            self._delivery.expect(subject, name)
+            self._expected.add(subject, name)
         self._announced.remove(request.tool, request.args)
         return go(text=self._delivery.offer(name, reading), error=reading.error)
 

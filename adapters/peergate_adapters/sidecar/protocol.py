@@ -42,13 +42,20 @@ class InSession(Asking, frozen=True, kw_only=True):
 
 
 class Hello(InSession, frozen=True, kw_only=True):
-    """A session starts."""
+    """A session starts. A subagent begins in the turn that its `parent` is in."""
+
+    parent: str | None = None
 
 
 class Prompt(InSession, frozen=True, kw_only=True):
-    """A turn starts. `source` is `user` only for the user's own words, and `spawn` when another session asked."""
+    """A turn starts. `source` is `user` only for the user's own words, and `spawn` when another session asked.
+
+    `result` says that the text brings a subagent's result, and `job` is the id of the scheduled job that is running.
+    """
 
     text: str = ""
+    result: bool = False
+    job: str | None = None
     source: Literal["user", "system", "spawn", "peer"] = "system"
     turn: str | None = None
 
@@ -66,13 +73,17 @@ class Tool(InSession, frozen=True, kw_only=True):
 
 
 class Done(InSession, frozen=True, kw_only=True):
+    """A tool has run. `job` is the id of a scheduled job that it made or changed."""
+
     call: str = ""
+    job: str | None = None
     ok: bool = True
 
 
 class Idle(InSession, frozen=True, kw_only=True):
-    """A turn ends. Without `ok` the model may not have read what it was handed."""
+    """A turn ends. Without `ok` the model may not have read what it was handed. Its result goes to `parent`."""
 
+    parent: str | None = None
     turn: str | None = None
     ok: bool = True
 
@@ -98,16 +109,21 @@ class Wait(Asking, frozen=True, kw_only=True):
 
 
 class Inbound(Asking, frozen=True, kw_only=True):
-    """A chat message arrived. Only the runtime that is told `go` should answer it."""
+    """A chat message arrived. Only the runtime that is told `go` should answer it, which it does in `session`."""
 
     place: Place
+    session: str | None = None
     event: str | int | None = None
 
 
 class Send(Asking, frozen=True, kw_only=True):
-    """Only a `plain` text can be sent again when an operator releases it."""
+    """Only a `plain` text can be sent again when an operator releases it.
+
+    `answers` names the message that it answers, where the runtime can tell.
+    """
 
     place: Place
+    answers: str | None = None
     text: str = ""
     edit: bool = False
     plain: bool = False

@@ -53,11 +53,19 @@ class Held(Struct, frozen=True):
 
 
 class _Event(NamedTuple):
-    """The chat message that a scope's sends answer. One whose answer is to be held is not `claimed`."""
+    """The chat message that a scope's sends answer. One whose answer is to be held is not `claimed`.
+
+    Where a send does not say what it answers, order tells. `turns` counts those that its session has begun since the
+    message came, `earlier` the unanswered messages whose turn it joined, and `sent` has that turn's keys.
+    """
 
     key: str
     at: float
     claimed: bool
+    session: str | None
+    turns: int = 0
+    earlier: int = 0
+    sent: tuple[str, ...] = ()
 
 
 class Sends:
@@ -74,7 +82,7 @@ class Sends:
         with contextlib.suppress(OSError, DecodeError):
             self.held = json.decode(self._file.read_bytes(), type=dict[str, Held])
 
-    async def claim(self, request: Inbound) -> Reply:
+    async def claim(self, request: Inbound, *, busy: bool) -> Reply:
         """Losing here only saves a model's turn: whatever happens, each send is checked again."""
         scope = scope_of(request.place)
         try:
@@ -86,7 +94,7 @@ class Sends:
             holds = status.policy and status.policy.non_owner is NonOwner.HOLD
             if holds and status.writer not in (None, self._uplink.seat.name):
                 # Its answer is to be drafted and held, and a claim would put an empty send in the operator's queue.
-                return self._answer(scope, key, claimed=False)
+                return self._answer(scope, key, request.session, busy=busy, claimed=False)
             decision = await self._guard(scope, key=key)
         except Unavailable:
             return go()
@@ -94,13 +102,20 @@ class Sends:
             return deny(decision.detail)
         if decision.reservation:
             await self.complete(decision.reservation, Result.SENT)
-        return self._answer(scope, key, claimed=True)
+        return self._answer(scope, key, request.session, busy=busy, claimed=True)
 
-    def _answer(self, scope: str, key: str, *, claimed: bool) -> Reply:
+    def _answer(self, scope: str, key: str, session: str | None, *, busy: bool, claimed: bool) -> Reply:
         now = time.monotonic()
         self._answering = {name: last for name, last in self._answering.items() if now - last.at < _ANSWERING_S}
-        self._answering[scope] = _Event(key, now, claimed)
+        last = self._answering.get(scope)
+        earlier = last.earlier + 1 - len(last.sent) if busy and last and last.key != key else 0
+        self._answering[scope] = _Event(key, now, claimed, session, earlier=earlier)
         return go()
+
+    def turn_begins(self, session: str) -> None:
+        for scope, event in self._answering.items():
+            if event.session == session:
+                self._answering[scope] = event._replace(turns=event.turns + 1, earlier=0, sent=())
 
     async def reserve(self, request: Send) -> Reply:
         scope = scope_of(request.place)
@@ -121,6 +136,8 @@ class Sends:
         waiting = {decision.hold: Held(key, request)} if decision.held and decision.hold and key else {}
         self._remember(self._without(key) | waiting)
         if decision.accepted:
+            if key and (event := self._answering.get(scope)) and len(event.sent) <= event.earlier:
+                self._answering[scope] = event._replace(sent=(*event.sent, key))
             return go(reservation=decision.reservation)
         return deny(f"{decision.detail} ({decision.rule})", silent=decision.silent)
 
@@ -129,7 +146,7 @@ class Sends:
         now = time.monotonic()
         if now - self._kept_at > _RENEW_S:
             self._kept_at = now
-            for scope, (_, at, claimed) in list(self._answering.items()):
+            for scope, (_, at, claimed, *_) in list(self._answering.items()):
                 if claimed and since - _RENEW_S < at < now - _RENEW_S and now - at < _ANSWERING_S:
                     with contextlib.suppress(PeergateError):
                         await self._guard(scope)
@@ -183,8 +200,16 @@ class Sends:
             if (scope_of(held.send.place), held.send.text) == (scope, request.text):
                 return held.key
         event = self._answering.get(scope)
-        occasion = event.key if event and time.monotonic() - event.at < _ANSWERING_S else secrets.token_hex(8)
-        return f"{occasion[:200]}:{digest(request.text)}"
+        if not event or time.monotonic() - event.at >= _ANSWERING_S:
+            occasion = secrets.token_hex(8)
+        elif request.answers:
+            occasion = f"event:{request.answers}"
+        else:
+            occasion = f"{event.key}+{event.turns}" if event.turns else event.key
+        key = f"{occasion[:200]}:{digest(request.text)}"
+        if event and key in event.sent and len(event.sent) <= event.earlier:
+            return f"{key}:{len(event.sent)}"
+        return key
 
     def _offline(self, scope: str, error: Unavailable) -> Reply:
         known = self._uplink.protected

@@ -15,6 +15,7 @@ _KEPT_S = 30 * 86400
 _CAUSE_S = 12 * 3600
 _CAUSES = 100
 _PLANTED = 100
+_RESULT_S = 3600
 
 
 class Cause(Struct, frozen=True):
@@ -24,16 +25,23 @@ class Cause(Struct, frozen=True):
 
 
 class Turn(Struct, frozen=True, kw_only=True):
-    """`planted` has digests of prompts that the model scheduled for itself, which will look like the user's."""
+    """`planted` has digests of prompts that the model scheduled for itself, which will look like the user's.
+
+    `reported` is when a subagent in a peer's turn last finished for this session. Its result may still be queued.
+    """
 
     peer: bool = False
     causes: tuple[Cause, ...] = ()
     planted: tuple[str, ...] = ()
+    reported: float = 0
 
     def hearing(self, causes: Iterable[Cause] = ()) -> "Turn":
         """The turn once peer text has entered it."""
         heard = {(cause.sender, cause.id): cause for cause in (*self.causes, *causes)}
         return replace(self, peer=True, causes=tuple(heard.values())[-_CAUSES:])
+
+    def awaits_result(self) -> bool:
+        return time.time() - self.reported < _RESULT_S
 
     def recent(self) -> list[Cause]:
         return [cause for cause in self.causes if time.time() - cause.at < _CAUSE_S]
@@ -44,7 +52,7 @@ def digest(text: str) -> str:
 
 
 class Turns:
-    """Only a session that is in a peer's turn, or has planted a prompt, has a file."""
+    """Only a session that is in a peer's turn, or may yet be given a peer's words as a prompt, has a file."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -64,8 +72,12 @@ class Turns:
         turn = self[session]
         self._put(session, replace(turn, planted=(*turn.planted, digest(prompt))[-_PLANTED:]))
 
+    def hear_result(self, session: str, causes: Iterable[Cause]) -> None:
+        self._put(session, replace(self[session].hearing(causes), reported=time.time()))
+
     def give_to_user(self, session: str) -> None:
-        self._put(session, Turn(planted=self[session].planted))
+        turn = self[session]
+        self._put(session, Turn(planted=turn.planted, reported=turn.reported if turn.awaits_result() else 0))
 
     def forget_old(self) -> None:
         for path in self._folder.glob("*"):

@@ -13,13 +13,23 @@ from .line import Line
 
 log = logging.getLogger(__name__)
 
+_HOOKS = (
+    "pre_tool_call",
+    "post_tool_call",
+    "pre_llm_call",
+    "on_session_end",
+    "pre_gateway_dispatch",
+    "subagent_start",
+    "subagent_stop",
+)
+
 
 def register(ctx: Any) -> None:
     here = Path(__file__).parent
     about: dict[str, Any] = {"hooks": ["tool"], "version": _version(), "open_paths": list(egress.OPEN_PATHS)}
     line = Line(str(here / "seat.json"), about)
     hooks = Hooks(line)
-    for name in ("pre_tool_call", "post_tool_call", "pre_llm_call", "on_session_end", "pre_gateway_dispatch"):
+    for name in _HOOKS:
         ctx.register_hook(name, getattr(hooks, name))
     for name, tool in json.loads((here / "tools.json").read_text(encoding="utf-8")).items():
         schema = {"name": f"peergate_{name}", **tool}

@@ -21,6 +21,16 @@ _CHANGES = ("edit_message", "delete_message", "send_draft", "send_or_update_stat
 _cleared: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("peergate_cleared", default=None)
 
 
+class Answering:
+    """The chat message that a task answers. Hermes answers those that queue behind it in the same task, unannounced."""
+
+    def __init__(self, event: object) -> None:
+        self.event, self.turns = event, 0
+
+
+answering: contextvars.ContextVar[Answering | None] = contextvars.ContextVar("peergate_answering", default=None)
+
+
 class Dropped(dict[str, Any]):
     """What the sender of a stopped message is told. It looks like success, since after a failure Hermes sends again."""
 
@@ -96,7 +106,8 @@ async def _gate(line: Line, send: dict[str, Any], deliver: Callable[[], Awaitabl
     chat = f"{send['place']['platform']} {send['place']['chat']}"
     if chat in (_cleared.get() or ()):
         return await deliver()
-    reply = await asyncio.to_thread(line.ask, "send", **send)
+    answers = f"{message.event}+{message.turns}" if (message := answering.get()) else None
+    reply = await asyncio.to_thread(line.ask, "send", **send, answers=answers)
     if reply["verdict"] != "go":
         return Dropped(reply, success=True)
     # A task that the send starts keeps this list, and must find it empty once the send is over.

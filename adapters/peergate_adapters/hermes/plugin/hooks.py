@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from .channel import LANE, PLATFORM
+from .egress import Answering, answering
 from .line import Line
 
 # Hermes submits its own notices, such as a background job's result, as if they were prompts. After a crash it
@@ -17,14 +18,14 @@ _NOTICE = re.compile(
 # After some turns Hermes forks the session, to save memories and skills from it.
 _REVIEW = "Review the conversation above"
 _ASK_S = 55
-_REMEMBERED = 2000
+_REMEMBERED = 4000
 
 
 class Hooks:
     def __init__(self, line: Line) -> None:
         self._line = line
         self._sessions: dict[str, str] = {}
-        """By task. Hermes's own session id changes when it compresses a context, in the middle of a turn too."""
+        """By task and turn. Hermes's own session id changes when it compresses a context, even within a turn."""
 
     def pre_llm_call(self, task_id: str = "", platform: str = "", user_message: Any = "", **hook: Any) -> Any:
         text = str(user_message)
@@ -37,12 +38,18 @@ class Hooks:
         else:
             session = _current("KEY") or hook["session_id"]
             source = "system" if platform in ("cron", "webhook") or _NOTICE.match(text) else "user"
-        self._sessions.pop(task_id, None)
-        self._sessions[task_id] = session
-        if len(self._sessions) > _REMEMBERED:
-            del self._sessions[next(iter(self._sessions))]
+        if source != "spawn" and (message := answering.get()):
+            message.turns += 1
+        self._remember(task_id, session)
+        self._remember(f"turn {hook.get('turn_id')}", session)
         reply = self._line.ask(
-            "prompt", session=session, text=text, source=source, turn=hook.get("turn_id"), bypass=skips_prompts()
+            "prompt",
+            session=session,
+            text=text,
+            source=source,
+            result="[ASYNC DELEGATION" in text,
+            turn=hook.get("turn_id"),
+            bypass=skips_prompts(),
         )
         return {"context": reply["context"]} if reply.get("context") else None
 
@@ -68,10 +75,19 @@ class Hooks:
 
     def on_session_end(self, **hook: Any) -> None:
         """Hermes calls this at the end of every turn."""
-        self._line.ask("idle", session=self._session(hook), turn=hook.get("turn_id"), ok=bool(hook.get("completed")))
+        self._remember(f"ended {hook.get('session_id')}", session := self._session(hook))
+        self._line.ask("idle", session=session, turn=hook.get("turn_id"), ok=bool(hook.get("completed")))
+
+    def subagent_start(self, child_session_id: str, **hook: Any) -> None:
+        self._line.ask("hello", session=child_session_id, parent=self._parent(hook))
+
+    def subagent_stop(self, child_session_id: str, **hook: Any) -> None:
+        session = self._sessions.get(f"ended {child_session_id}", child_session_id)
+        self._line.ask("goodbye", session=session, parent=self._parent(hook))
 
     def pre_gateway_dispatch(self, event: Any, gateway: Any, **_: Any) -> dict[str, str] | None:
         source = event.source
+        answering.set(Answering(event.message_id) if event.message_id else None)
         # This comes before Hermes's own check. A bot must not claim a message that it will then ignore.
         if event.is_command() or not gateway._is_user_authorized(source):
             return None
@@ -84,6 +100,16 @@ class Hooks:
     def call(self, tool: str, args: dict[str, Any], **hook: Any) -> str:
         reply = self._line.ask("call", tool=tool, args=args, session=self._session(hook), wait_s=_ASK_S)
         return str(reply.get("text") or reply["reason"])
+
+    def _remember(self, key: str, session: str) -> None:
+        self._sessions.pop(key, None)
+        self._sessions[key] = session
+        if len(self._sessions) > _REMEMBERED:
+            del self._sessions[next(iter(self._sessions))]
+
+    def _parent(self, hook: dict[str, Any]) -> str:
+        known = self._sessions.get(f"turn {hook.get('parent_turn_id')}")
+        return known or self._session({"session_id": hook.get("parent_session_id")})
 
     def _session(self, hook: dict[str, Any]) -> str:
         if known := self._sessions.get(hook.get("task_id") or ""):

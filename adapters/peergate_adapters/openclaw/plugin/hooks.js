@@ -41,16 +41,29 @@ function postsOf({ toolName, params }, ctx) {
   };
 }
 
+function jobMadeBy({ toolName, params, result }) {
+  if (!["automations", "cron"].includes(toolName) || !["add", "update"].includes(params?.action)) return undefined;
+  return result?.details?.id ?? result?.details?.job?.id ?? params.jobId ?? params.id;
+}
+
 // OpenClaw loads a plugin more than once in a process, and a send may end in another copy than it began in.
-const shared = (globalThis[Symbol.for("peergate")] ??= { sending: [], workspaces: new Map() });
+const shared = (globalThis[Symbol.for("peergate")] ??= { sending: [], workspaces: new Map(), parents: new Map() });
+const SUBAGENTS = 1000;
 
 export function hooks(ask, api) {
   return {
     async before_prompt_build(event, ctx) {
       shared.workspaces.set(ctx.agentId, ctx.workspaceDir);
-      const text = event.currentUserMessage ?? event.prompt;
-      const fields = { session: sessionOf(ctx), text, source: sourceOf(ctx), turn: ctx.runId };
-      const { context } = await ask("prompt", { ...fields, bypass: skipsPrompts(api.config) });
+      const origin = ctx.inputProvenance ?? {};
+      const { context } = await ask("prompt", {
+        session: sessionOf(ctx),
+        text: (event.currentUserMessage ?? event.prompt)?.replace(/^\[cron:.*?\] /, ""),
+        source: sourceOf(ctx),
+        result: /^subagent_/.test(origin.sourceTool),
+        job: ctx.jobId ?? origin.jobId,
+        turn: ctx.runId,
+        bypass: skipsPrompts(api.config),
+      });
       return context ? { prependContext: withoutImages(context) } : undefined;
     },
 
@@ -67,17 +80,27 @@ export function hooks(ask, api) {
     },
 
     async after_tool_call(event, ctx) {
-      await ask("done", { session: sessionOf(ctx), call: event.toolCallId ?? "", ok: !event.error });
+      await ask("done", { session: sessionOf(ctx), call: event.toolCallId ?? "", ok: !event.error, job: jobMadeBy(event) });
     },
 
     async agent_end(event, ctx) {
-      await ask("idle", { session: sessionOf(ctx), turn: ctx.runId, ok: event.success });
+      const session = sessionOf(ctx);
+      await ask("idle", { session, turn: ctx.runId, ok: event.success, parent: shared.parents.get(session) });
+    },
+
+    // A peer's own session is run as a subagent too, but reports to nobody.
+    async subagent_spawned({ childSessionKey: session }, ctx) {
+      if (LANE.test(session) || !ctx.requesterSessionKey) return;
+      const parent = sessionOf({ sessionKey: ctx.requesterSessionKey });
+      shared.parents.set(session, parent);
+      if (shared.parents.size > SUBAGENTS) shared.parents.delete(shared.parents.keys().next().value);
+      await ask("hello", { session, parent });
     },
 
     async before_dispatch(event, ctx) {
       if (!ctx.conversationId || event.content?.startsWith("/")) return undefined;
       const place = { platform: ctx.channelId ?? event.channel, chat: ctx.conversationId };
-      const reply = await ask("inbound", { place, event: event.messageId });
+      const reply = await ask("inbound", { place, event: event.messageId, session: sessionOf(ctx) });
       return reply.verdict === "go" || reply.failed ? undefined : { handled: true };
     },
 
