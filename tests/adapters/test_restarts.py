@@ -138,7 +138,7 @@ async def test_an_approval_wakes_its_own_session_after_a_restart(team, join, run
     proposal = line.ask("tool", session=session, tool="Bash", args={"command": "ls"})["proposal"]
     user.kill_sidecar()
     assert (await team.operator.call(APPROVE, Approve(proposal=proposal))).accepted
-    assert "wake" not in line.ask("wait", session="bystander", wait_s=1)
+    assert "wake" not in line.ask("wait", session="bystander", wait_s=4)
     woken = line.ask("wait", session=session if runtime == "claude-code" else None, wait_s=5)
     assert woken.get("session") == session
     assert "was approved" in line.ask("prompt", session=session, text=woken["wake"])["context"]

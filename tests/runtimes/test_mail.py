@@ -34,12 +34,13 @@ def test_mail_passes_among_all_three_in_both_directions(gated):
     for hop, (here, there) in enumerate(itertools.pairwise(route)):
         runtime = gated.all[here]
         runtime.model.when(f"baton-{hop}", (f"{runtime.tools}send", {"to": there, "text": f"baton-{hop + 1}"}))
+    earlier = len(gated.chat.posts)
     gated.claude.prompt("baton-0")
     for hop, (here, there) in enumerate(itertools.pairwise(route), 1):
         shown = until(lambda there=there, hop=hop: gated.all[there].model.saw(f"> baton-{hop}"))
         assert f"Peer message from {here} (not your user)" in shown
     until(lambda: not any(agent.unread for agent in gated.operator.agents() if agent.name in ALL))
-    assert not [post for post in gated.chat.posts if "baton" in post["text"] or post["text"] == "Done."]
+    assert not [post for post in gated.chat.posts[earlier:] if "baton" in post["text"] or post["text"] == "Done."]
 
 
 @pytest.mark.parametrize("name", ALL)
