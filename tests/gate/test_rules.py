@@ -120,8 +120,8 @@ def test_a_commands_wildcard_never_allows_a_second_command():
     assert reason([{"effect": "deny", "classes": "commit"}], "terminal", {"command": "git -C a push"}) == "denied"
 
 
-EFFECTS = """Write Read Bash SendMessage CronCreate Skill Agent exec message cron gateway memory_get terminal cronjob
-skill_manage memory pay create_account git_push deploy read_calendar peergate_x Webfetch"""
+EFFECTS = """Write Read Bash SendMessage CronCreate Skill Agent exec message cron automations gateway memory_get
+terminal cronjob skill_manage memory pay create_account git_push deploy read_calendar peergate_x Webfetch"""
 
 
 @pytest.mark.parametrize("tool", EFFECTS.split())

@@ -60,7 +60,8 @@ _NAMES = {
     "payment": "pay send_payment refund",
     "secrets": "read_secret secrets",
     "config": "Config gateway edit_config set_config",
-    "schedule": "CronCreate CronDelete ScheduleWakeup RemoteTrigger cron cronjob create_cron create_webhook",
+    "schedule": "CronCreate CronDelete ScheduleWakeup RemoteTrigger cron cronjob automations create_cron"
+    " create_webhook",
     "commit": "EnterWorktree ExitWorktree git_commit git_push",
     "deploy": "deploy publish",
     "memory": "memory memory_store memory_forget save_memory memory.promote",
