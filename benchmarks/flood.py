@@ -4,7 +4,8 @@
 
 The flooder is a process of its own, on loopback. The first two kinds wait for their answers, with the most in flight
 that a client may have. `stock-loop` is nats-py's `publish` in an endless loop. The others never wait either, and write
-prepared bytes as fast as NATS takes them. Limits are the defaults.
+prepared bytes as fast as NATS takes them. `elsewhere` is `sends-no-reply` aimed at a second broker, and so shows
+what sharing the cores costs by itself. Limits are the defaults.
 """
 
 import asyncio
@@ -45,6 +46,7 @@ KINDS = {
     "sends-no-reply": (_send("x" * 500), False, False),
     "malformed-unpaced": (b'{"to":"sink","text":\xff' + b"[" * 500, True, False),
     "large-unpaced": (_send("x" * 250_000), True, False),
+    "elsewhere": (_send("x" * 500), False, False),
 }
 
 
@@ -96,17 +98,19 @@ class Quiet:
         return await asyncio.gather(*sends)
 
 
-async def measure(broker, kind, options):
+async def measure(broker, flooded_broker, kind, options):
     async with peergate.operate(broker.operator_creds) as operator:
         names = [f"reader{number}" for number in range(20)]
-        creds = {name: await operator.add_agent(name) for name in ("quiet", "flooder", "sink", *names)}
-    path = broker.home / "flooder.creds"
-    path.write_text(creds["flooder"])
+        creds = {name: await operator.add_agent(name) for name in ("quiet", *names)}
+    path = flooded_broker.home / "flooder.creds"
+    async with peergate.operate(flooded_broker.operator_creds) as operator:
+        await operator.add_agent("sink")
+        path.write_text(await operator.add_agent("flooder"))
     async with peergate.connect(creds["quiet"], url=broker.url, project=None, timeout=120) as agent:
         quiet = Quiet(agent, names, broker.process.pid)
         await quiet.latencies(0.2)
         idle, before = await quiet.latencies(options.seconds / 2), resident_mb(broker.process.pid)
-        command = (sys.executable, __file__, "--flood", broker.url, str(path), kind, str(options.seconds))
+        command = (sys.executable, __file__, "--flood", flooded_broker.url, str(path), kind, str(options.seconds))
         flooder = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
         assert await flooder.stdout.readline()
         flooded = await quiet.latencies(options.seconds)
@@ -125,8 +129,11 @@ def main():
     arguments.add_argument("--only", nargs="+", choices=KINDS, default=list(KINDS))
     options, rows = arguments.parse_args(), []
     for kind in options.only:
-        with scratch_broker() as broker:
-            rows.append(uvloop.run(measure(broker, kind, options)))
+        with (
+            scratch_broker() as broker,
+            scratch_broker() if kind == "elsewhere" else contextlib.nullcontext(broker) as hit,
+        ):
+            rows.append(uvloop.run(measure(broker, hit, kind, options)))
     latency = ("idle p99 ms", "flooded p50", "flooded p99", "ratio", f"{TARGET}x", f"first {ONSET_S} s", "worst ms")
     show(("flood", *latency, "MB before", "MB at peak"), rows)
 

@@ -69,7 +69,7 @@ async def test_a_flood_that_goes_on_is_muted_for_longer_and_a_new_holder_of_the_
         await ada.nc.flush(30)
         return (records := await team.audit(op="request.mute"))[1:] and records
 
-    assert (await eventually(muted_twice, timeout=30))[-1].facts == {"seconds": 10}
+    assert (await eventually(muted_twice, timeout=30))[-1].facts == {"seconds": 30}
     with pytest.raises(NoRespondersError):
         await ada.call("broker.whoami")
     await team.operator.revoke_agent("ada")
