@@ -1,16 +1,19 @@
 """The operator's queue."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
+from typing import Any
 
 from msgspec.structs import replace
 
 from peergate.service import holds
+from peergate.service.arrivals import RECEIVED, received_key
 from peergate.service.call import Call
 from peergate.service.holds import BODIES, HOLDS, QUEUES
 from peergate.service.members import Member
-from peergate.service.registry import handles
+from peergate.service.registry import foresees, handles
+from peergate.store.cold import ColdTable
 from peergate.wire.decision import Decision, refuse, strictness
 from peergate.wire.errors import InvalidRequest, NotFound, quote
 from peergate.wire.ops.holds import (
@@ -29,6 +32,9 @@ from peergate.wire.ops.holds import (
     Settled,
     ShowHold,
 )
+
+# The bodies of hundreds of releases are fetched at once.
+_FORESEEN_BYTES = 1 << 14
 
 
 @handles(LIST_HOLDS)
@@ -66,6 +72,14 @@ def show(call: Call, request: ShowHold) -> HoldDetail:
     held = _find(call, request.hold)
     body = call[BODIES].get(held.hold)
     return HoldDetail(hold=held, body=body and body.json)
+
+
+@foresees(RELEASE)
+def _body_and_arrival(call: Call, request: Release) -> Iterator[tuple[ColdTable[Any], str]]:
+    if (held := call[HOLDS].get(request.hold or "")) and held.size <= _FORESEEN_BYTES:
+        yield BODIES, held.hold
+        if recipient := call.find_agent(held.to):
+            yield RECEIVED, received_key(recipient, held.id)
 
 
 @handles(RELEASE)
