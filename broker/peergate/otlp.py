@@ -1,6 +1,6 @@
 """OTLP's encoding for the plain spans that peergate makes. This module is imported only when it exports them.
 
-The library's general encoder costs more than making a span and deciding its message together. It still encodes every
+The library's general encoder costs more than everything else that is done with a span. It still encodes every
 other span, each resource and each scope, and does the sending.
 """
 
