@@ -50,7 +50,8 @@ async def measure(broker, options):
     async with AsyncExitStack() as stack:
         operator = await stack.enter_async_context(peergate.operate(broker.operator_creds))
         horizons = dict.fromkeys(("id_ttl_s", "key_ttl_s", "loop_memory_s", "repeat_window_s"), options.keep)
-        await operator.set_limits(pair_rate_per_s=10**6, **horizons)
+        # Settled holds are kept for a day, or until there are ten queues' worth.
+        await operator.set_limits(pair_rate_per_s=10**6, holds_per_recipient=10, **horizons)
 
         async def agent(name, **profile):
             creds = await operator.add_agent(name, **profile)
