@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import os
 import random
 import signal
@@ -109,3 +110,30 @@ async def test_ids_in_any_order_are_still_recognised_after_a_restart(own_team):
     assert first.items() <= (await send_all(ids)).items()
     await send_all(ids)
     assert len(await bob.unread(limit=1000)) == len(ids)
+
+
+async def test_a_caller_that_never_pauses_is_answered_and_never_heard_twice_across_an_outage(own_team):
+    team = own_team
+    await team.operator.set_limits(pair_burst=10**6, inbox_depth=10**6)
+    ada, bob = await team.stock("ada"), await team.agent("bob")
+    numbers, accepted, excused = itertools.count(), [], []
+
+    async def keep_sending():
+        while True:
+            answer = await ada.send("bob", text := str(next(numbers)))
+            (accepted if answer.get("outcome") == "accepted" else excused).append(text)
+
+    async with anyio.create_task_group() as tasks:
+        for _ in range(8):
+            tasks.start_soon(keep_sending)
+        for _ in range(2):
+            await eventually(lambda: len(accepted) > 50)
+            os.kill(team.broker.pid("redis"), signal.SIGKILL)
+            await eventually(lambda: excused)
+            await eventually(lambda: int(accepted[-1]) > int(excused[-1]) + 50, timeout=30)
+            excused.clear()
+        tasks.cancel_scope.cancel()
+    texts, after = [], 0
+    while page := await bob.unread(after=after, limit=1000):
+        texts, after = texts + [each.text for each in page], page[-1].seq
+    assert len(texts) == len(set(texts)) and set(accepted) <= set(texts)

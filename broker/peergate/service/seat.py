@@ -119,8 +119,8 @@ class Seat:
         finally:
             if self._hearing:
                 # Until the next writer, one subscription is enough to make excuses.
-                self._hearing.close()
                 replica.broker.link.listen(self._calls)
+                self._hearing.close()
             self.writer = self.state = self._writing = self._free_since = self._hearing = None
             self.term = 0
             replica.count(self, leased=False)
@@ -144,10 +144,15 @@ class Seat:
             tasks.start_soon(self._run, writer)
             tasks.start_soon(archiver.run)
             await self._settle_credentials(state, writer)
+            # The two kinds of subscription overlap, or a caller would find nobody. A call then comes twice, so the
+            # writer starts only once all those have been turned away.
+            self._hearing = writer.hearing
+            if self.outage:
+                self._hearing.open()
+            broker.link.ignore(self._calls)
+            await broker.link.sync()
             await anyio.lowlevel.checkpoint_if_cancelled()
             self.writer, self.state = writer, state
-            broker.link.ignore(self._calls)
-            self._hearing = writer.hearing
             self._hearing.open()
             await broker.link.sync()
             replica.announce()
