@@ -33,22 +33,19 @@ async def holds(bench, size):
         SDK=bench.operator.holds,
         CLI=lambda: bench.cli("hold", "list"),
     )
-    await bench.repeat(
-        "release them all",
-        before=fill,
-        stock=lambda: in_bulk("hold.release", partial(answered, operator), 500),
-        SDK=lambda: each(lambda hold: expect("accepted", bench.operator.release(hold)), waiting),
-        CLI=lambda: bench.cli("hold", "release", "--all"),
-        console=lambda: in_bulk("hold.release", bench.console, 100),
-    )
-    await bench.repeat(
-        "deny them all",
-        before=fill,
-        stock=lambda: in_bulk("hold.deny", partial(answered, operator), 500),
-        SDK=lambda: each(lambda hold: expect("accepted", bench.operator.deny(hold)), waiting),
-        CLI=lambda: bench.cli("hold", "deny", "--all"),
-        console=lambda: in_bulk("hold.deny", bench.console, 100),
-    )
+
+    async def settle_all(verb, settle):
+        await bench.repeat(
+            f"{verb} them all",
+            before=fill,
+            stock=lambda: in_bulk(f"hold.{verb}", partial(answered, operator), 500),
+            SDK=lambda: each(lambda hold: expect("accepted", settle(hold)), waiting),
+            CLI=lambda: bench.cli("hold", verb, "--all"),
+            console=lambda: in_bulk(f"hold.{verb}", bench.console, 100),
+        )
+
+    await settle_all("release", bench.operator.release)
+    await settle_all("deny", bench.operator.deny)
     await bench.repeat(
         "allow the pair",
         before=hold_again,

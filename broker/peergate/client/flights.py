@@ -68,7 +68,7 @@ class Flights:
         self._numbers = count(1)
         self._boarding: deque[_Flight] = deque()
         self._flying: dict[bytes, _Flight] = {}
-        self._requests = self._bytes = self._batch_bytes = 0
+        self._requests = self._bytes = 0
         self._stall: str | None = None
         self._leaving = self._ticking = False
 
@@ -79,7 +79,8 @@ class Flights:
         # Raw JSON may hold line breaks, where they can only be white space.
         payload = payload.replace(b"\n", b" ")
         last = self._boarding[-1] if self._leaving and self._boarding else None
-        if last and last.kind == kind and len(last.answers) < _BATCH and last.size + size <= self._batch_bytes:
+        room = min(_BATCH_BYTES, self._link.max_payload // 2)
+        if last and last.kind == kind and len(last.answers) < _BATCH and last.size + size <= room:
             last.payloads.append(payload)
             last.answers.append(answer)
             last.traceparents.append(traceparent)
@@ -88,7 +89,6 @@ class Flights:
         if size > self._link.max_payload - _HEADER_BYTES:
             problem = f"the request is {size:,} bytes; NATS's max_payload is {self._link.max_payload:,}"
             raise InvalidRequest(problem, code="too_large")
-        self._batch_bytes = min(_BATCH_BYTES, self._link.max_payload // 2)
         self._boarding.append(_Flight(kind, monotonic() + timeout, [payload], [answer], [traceparent], size))
         if self._link.failure:
             self.link_changed()
@@ -180,7 +180,7 @@ class Flights:
         for flight in list(self._flying.values()):
             if flight.settled():
                 self._land(flight)
-            elif (stalled or now >= flight.repeat_at) and room <= 0:
+            elif room <= 0:
                 self._stall = self._stall or stalled
             elif stalled or now >= flight.repeat_at:
                 _, _, flight.repeated, _ = flight.kind

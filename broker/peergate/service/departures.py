@@ -25,7 +25,7 @@ DEPARTURES = Chores("departures", Departure)
 def cut_off(call: Call, member: Member | None) -> Decision | None:
     """The refusal, if this member or one above it is on its way out."""
     leaving = call[DEPARTURES.table]
-    while member and len(leaving):
+    while member and not leaving.empty:
         if member.name in leaving:
             return refuse("revoked", "identity", f"{member.name} has been revoked.")
         member = call[MEMBERS].get(member.parent) if member.parent else None

@@ -210,7 +210,7 @@ class Dispatcher:
                 return result, answer
         if id:
             self._answers.put(key, Remembered(digest, Raw(answer)), ttl_s=call.limits.id_ttl_s)
-        return result, _finished(call, operation, answer) if op in FINISHERS else answer
+        return result, _finished(call, operation, answer)
 
     def _failed(self, call: Call, bundle: Bundle, error: Exception, flaw: Flawed | None) -> bytes:
         if isinstance(error, RecursionError):

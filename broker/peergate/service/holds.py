@@ -1,7 +1,7 @@
 """The one queue of things that wait for an operator. Each kind says what releasing it does."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, ClassVar, Generic, TypeVar
@@ -126,10 +126,18 @@ def place(
     return held
 
 
+def rows_read(call: Call, held: Hold) -> Iterator[tuple[ColdTable[Any], str]]:
+    """The cold rows that releasing a hold will read."""
+    yield BODIES, held.hold
+    if recipient := call.find_agent(held.to):
+        yield RECEIVED, received_key(recipient, held.id)
+
+
 def fetch(call: Call, waiting: Sequence[Hold]) -> None:
     """Get together what releasing these will read. A row that is missed later has them all decided again."""
-    call[BODIES].require(held.hold for held in waiting)
-    call[RECEIVED].require(received_key(to, held.id) for held in waiting if (to := call.find_agent(held.to)))
+    rows = [row for held in waiting for row in rows_read(call, held)]
+    for wanted in dict.fromkeys(table for table, _ in rows):
+        call[wanted].require(key for table, key in rows if table is wanted)
 
 
 def release(call: Call, held: Hold) -> Decision:

@@ -119,7 +119,7 @@ class Parcel:
                 sections += (("title for the conversation", standing.title),)
         prompt = frame(letter.sender, inert.text, where, notes, sections)
         requires_gate = letter.type == "proposal" or letter.requested_actions != ()
-        # By position: a call with more than 15 keywords goes through a dictionary, and takes five times as long.
+        # By position: a call with more than 15 keywords goes through a dictionary, which is slower.
         envelope = Envelope(
             letter.id,
             seq,

@@ -89,7 +89,7 @@ def parse_host(text: str) -> str:
 
 def new_id() -> str:
     """It starts with random digits, so a short prefix names it, and ends with the time, which `store.ids` can use."""
-    return (_random.getrandbits(52) << 4 * ID_CLOCK_DIGITS | time.time_ns() // 1000).to_bytes(13).hex()[1:]
+    return (_random.getrandbits(48) << 4 * ID_CLOCK_DIGITS | time.time_ns() // 1000).to_bytes(13).hex()[1:]
 
 
 def is_id(text: object) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from peergate.service.call import Call
-from peergate.service.departures import DEPARTURES, cut_off
+from peergate.service.departures import cut_off
 from peergate.service.holds import RELEASE_CHECKS
 from peergate.service.mail import PAIR_CHECKS
 from peergate.service.members import Member
@@ -12,17 +12,15 @@ from peergate.wire.decision import Decision, refuse
 from peergate.wire.operation import Operation, Query
 from peergate.wire.ops.holds import Hold
 
-_LEAVING = DEPARTURES.table
-
 
 @GUARDS.add
 def _stop_requests(call: Call, operation: Operation[Any, Any], request: Query) -> Decision | None:
-    return None if call[_LEAVING].empty else cut_off(call, call.caller)
+    return cut_off(call, call.caller)
 
 
 @PAIR_CHECKS.add
 def _stop_mail(call: Call, sender: Member, recipient: Member, _: str) -> Decision | None:
-    if len(call[_LEAVING]) and cut_off(call, recipient):
+    if cut_off(call, recipient):
         return refuse("unknown_recipient", "recipient", f"{recipient.name} has been revoked.")
     return None
 

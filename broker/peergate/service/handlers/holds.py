@@ -8,7 +8,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from peergate.service import holds
-from peergate.service.arrivals import RECEIVED, received_key
 from peergate.service.call import Call
 from peergate.service.holds import BODIES, HOLDS, QUEUES
 from peergate.service.members import Member
@@ -75,11 +74,9 @@ def show(call: Call, request: ShowHold) -> HoldDetail:
 
 
 @foresees(RELEASE)
-def _body_and_arrival(call: Call, request: Release) -> Iterator[tuple[ColdTable[Any], str]]:
+def _small_holds_rows(call: Call, request: Release) -> Iterator[tuple[ColdTable[Any], str]]:
     if (held := call[HOLDS].get(request.hold or "")) and held.size <= _FORESEEN_BYTES:
-        yield BODIES, held.hold
-        if recipient := call.find_agent(held.to):
-            yield RECEIVED, received_key(recipient, held.id)
+        yield from holds.rows_read(call, held)
 
 
 @handles(RELEASE)
