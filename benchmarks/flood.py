@@ -55,7 +55,7 @@ async def flood(url, creds, kind, seconds):
     replies = subjects.reply_prefix("main", "flooder")
     subject = subjects.call("main", "flooder", "message.send")
     request = frames.encode(subject.encode(), payload, f"{replies}.x".encode() * answered)
-    link = Link(lambda answers: link.write([request] * len(answers)) if paced and going else None)
+    link = Link(lambda answers: link.write([request] * len(answers)) if paced and going else None, service=True)
     going, until = True, time.monotonic() + seconds
     await link.open(url, Credentials.read(Path(creds)))
     link.listen(f"{replies}.*")
@@ -63,13 +63,16 @@ async def flood(url, creds, kind, seconds):
     if paced:
         link.write([request] * Limits().in_flight)
         await asyncio.sleep(seconds)
-    while kind == "stock-loop" and time.monotonic() < until:
-        await link._client.publish(subject, payload)
     while time.monotonic() < until:
-        link.write([request] * (_CHUNK // len(request) + 1))
-        with contextlib.suppress(OSError):
-            await link._client._transport.drain()
-        await asyncio.sleep(0)
+        with contextlib.suppress(OSError, RuntimeError):
+            if not link.connected:
+                await asyncio.sleep(_PAUSE_S)
+            elif kind == "stock-loop":
+                await link._client.publish(subject, payload)
+            else:
+                link.write([request] * (_CHUNK // len(request) + 1))
+                await link._client._transport.drain()
+                await asyncio.sleep(0)
     going = False
     await link.close()
 

@@ -1,12 +1,15 @@
 import asyncio
+import contextlib
 import json
 import os
 import signal
 from functools import partial
 
+import nats
 import pytest
 from nats.errors import NoRespondersError
 
+import peergate
 from peergate.bus import frames
 from support.team import eventually
 
@@ -61,20 +64,49 @@ async def test_nats_drops_a_flooders_calls_for_a_second_and_nobody_elses(team, k
     assert not ada.errors
 
 
-async def test_a_flood_that_goes_on_is_muted_for_longer_and_a_new_holder_of_the_name_is_not(team):
-    ada = await team.stock("ada")
+async def flood_until_muted_twice(team, name):
+    client = await team.stock(name)
 
     async def muted_twice():
-        ada.nc._transport.write(frames.encode(ada.subject("message.send").encode(), b"{") * 20_000)
-        await ada.nc.flush(30)
-        return (records := await team.audit(op="request.mute"))[1:] and records
+        with contextlib.suppress(nats.errors.Error, OSError, RuntimeError):
+            client.nc._transport.write(frames.encode(client.subject("message.send").encode(), b"{") * 20_000)
+            await client.nc.flush(5)
+        return [record for record in await team.audit(op="request.mute") if record.sender == name][1:]
 
-    assert (await eventually(muted_twice, timeout=30))[-1].facts == {"seconds": 30}
+    [record] = await eventually(muted_twice, timeout=30)
+    return client, record
+
+
+async def admitted(team, name):
+    with contextlib.suppress(peergate.Revoked):
+        return await team.agent(name)
+
+
+async def test_a_flood_that_goes_on_suspends_a_credential_across_a_restart_and_its_end_lifts_no_revocation(own_team):
+    team = own_team
+    for name in ("eve", "ada"):
+        client, record = await flood_until_muted_twice(team, name)
+        assert record.facts == {"seconds": 30, "suspended": True}
+        await eventually(lambda client=client: client.nc.is_closed)
+    await team.operator.revoke_agent("eve")
+    revoked = team.creds.pop("eve")
+    assert await heard(await team.stock("eve"))
+    team.broker.restart()
+    assert (await (await team.agent("bob")).send("ada", "meanwhile")).accepted
+    assert not await admitted(team, "ada")
+
+    ada = await eventually(partial(admitted, team, "ada"), timeout=45)
+    assert [message.text for message in await ada.unread()] == ["meanwhile"]
+    team.creds["eve"] = revoked
+    assert not await admitted(team, "eve")
+
+
+async def test_an_operator_who_floods_is_muted_and_stays_connected(team):
+    team.keep("second", (await (await team.stock("operator")).call("operator.add", name="second"))["creds"])
+    client, record = await flood_until_muted_twice(team, "second")
+    assert record.facts == {"seconds": 30}
     with pytest.raises(NoRespondersError):
-        await ada.call("broker.whoami")
-    await team.operator.revoke_agent("ada")
-    del team.creds["ada"]
-    assert await heard(await team.stock("ada"))
+        await client.call("broker.whoami")
 
 
 async def test_acknowledging_a_full_inbox_at_once_is_no_flood(team):

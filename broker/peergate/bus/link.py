@@ -203,7 +203,7 @@ class Link:
         if any(phrase in str(error).lower() for phrase in _CREDENTIAL_REFUSED):
             self.failure = Revoked(
                 f"NATS at {self._url} refused the credential of {self._who}",
-                hint="It was revoked, rotated, has expired, or belongs to another broker.",
+                hint="It was revoked, rotated or suspended for flooding, has expired, or belongs to another broker.",
             )
         elif self._opening:
             self._attempts_left -= 1

@@ -17,7 +17,8 @@ from peergate.wire import subjects
 _FRAMES, _FRAMES_A_SECOND = 4096, 20_000
 _BYTES, BYTES_A_SECOND = 8 << 20, 40 << 20
 # The first is short, since it may have been one burst.
-_MUTES_S = (1, 30, 120, 600)
+FIRST_MUTE_S = 1
+_MUTES_S = (FIRST_MUTE_S, 30, 120, 600)
 # A revoked caller is told so until NATS has closed its connections.
 _LINGER_S = 30
 

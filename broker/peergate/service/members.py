@@ -34,7 +34,7 @@ class Member(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Void(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A revoked credential, keyed by its public key. One that would have expired anyway is forgotten then."""
+    """A revoked or suspended credential, whose public key starts the row's key. It is forgotten at `expires_at`."""
 
     name: str
     issued: int

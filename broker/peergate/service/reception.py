@@ -11,11 +11,12 @@ from peergate.rules.limits import passed
 from peergate.service.call import DEFAULT_LIMITS, LIMITS, Broker, Call
 from peergate.service.decoding import Flawed
 from peergate.service.dispatcher import refusal
-from peergate.service.hearing import Hearing
+from peergate.service.hearing import FIRST_MUTE_S, Hearing
 from peergate.service.intake import Bundle, Intake, is_own_reply
 from peergate.service.mail import acknowledge
 from peergate.service.members import MEMBERS, Member
 from peergate.service.notices import notify
+from peergate.service.suspensions import suspend
 from peergate.store.mailboxes import MAILBOXES
 from peergate.store.state import State
 from peergate.wire import subjects
@@ -50,7 +51,7 @@ class Reception:
         self.hearing = Hearing(broker.link, state)
         self.bytes_in = 0
         self.owes = False
-        """Whether there are `chores`."""
+        """Whether there are `debts`."""
         self._link = broker.link
         self._wake = wake
         self._members = state[MEMBERS]
@@ -101,7 +102,7 @@ class Reception:
             self._mutes[name], self.owes = seconds, True
             self._wake()
 
-    def chores(self) -> list[Job]:
+    def debts(self) -> list[Job]:
         """What is owed to the store for the frames that joined no line."""
         owed: list[Job] = [(ACK.name, partial(_acknowledge_all, self._acks))] if self._acks else []
         owed += [("request", partial(_record_overflow, *each)) for each in self._turned_away.items()]
@@ -166,7 +167,11 @@ def _record_overflow(name: str, tally: _TurnedAway, call: Call) -> None:
 
 
 def _record_mute(name: str, seconds: int, call: Call) -> None:
-    muted = refuse("flooding", "limits.in_flight", f"NATS drops all of {name}'s calls for {seconds} s.")
-    call.audit(muted, sender=name, facts={"seconds": seconds})
+    detail, facts = f"NATS drops all of {name}'s calls for {seconds} s.", {"seconds": seconds}
+    if seconds > FIRST_MUTE_S and (agent := call.find_agent(name)):
+        suspend(call, agent, seconds)
+        detail, facts["suspended"] = f"NATS closes {name}'s connections, and refuses new ones for {seconds} s.", True
+    muted = refuse("flooding", "limits.in_flight", detail)
+    call.audit(muted, sender=name, facts=facts)
     if member := call[MEMBERS].get(name):
         notify(call, member, "request", muted.detail, state=muted.outcome, reason=muted.reason)

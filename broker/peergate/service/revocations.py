@@ -28,6 +28,7 @@ class Revocations:
         self._lock = anyio.Lock()
         self._current_as_of = 0.0
         self._owed_since: float | None = None
+        self._hurry = anyio.Event()
         self._sent_at: float | None = None
         self._seen: dict[str, Void] = {}
         self.pushed: dict[str, int] | None = None
@@ -50,6 +51,10 @@ class Revocations:
     def push_soon(self) -> None:
         self._owed_since = self._owed_since or time.monotonic()
 
+    def push_now(self) -> None:
+        self._owed_since = time.monotonic() - _PAUSE_S
+        self._hurry.set()
+
     def push_again(self) -> None:
         """For when NATS may have forgotten."""
         if self._sent_at is not None:
@@ -60,7 +65,9 @@ class Revocations:
         """Make the pushes that nobody waits for, and repeat those that failed."""
         failing = False
         while True:
-            await anyio.sleep(_PAUSE_S)
+            with anyio.move_on_after(_PAUSE_S):
+                await self._hurry.wait()
+                self._hurry = anyio.Event()
             if self._sent_at and time.monotonic() - self._sent_at > _REFRESH_S:
                 self.push_again()
             if self._owed_since and time.monotonic() - self._owed_since >= _PAUSE_S and self._resolver.link.connected:
@@ -76,16 +83,17 @@ class Revocations:
 
     async def _stored(self) -> dict[str, int]:
         """What was once read stays until it expires, so a Redis that goes back in time brings no credential back."""
-        seen, now = self._seen, datetime.now(UTC)
+        now = datetime.now(UTC)
+        seen = {key: void for key, void in self._seen.items() if not void.expires_at or now < void.expires_at}
+        self._seen = seen
         async for tenant, founding in TENANTS.stored(self._store, MAIN_TENANT):
             # Credentials from before the founding, or from before a restore, must not work for any name.
             if tenant == MAIN_TENANT and ("*" not in seen or seen["*"].issued < issued(founding.serial)):
                 seen["*"] = Void(name="*", issued=issued(founding.serial) - 1)
             seen |= {key: void async for key, void in VOID.stored(self._store, tenant)}
-        # Redis drops an expired row a moment later, and until then its name must count as pushed.
-        self._seen = {key: void for key, void in seen.items() if not void.expires_at or now < void.expires_at}
         return {key: void.issued for key, void in seen.items()}
 
 
 def _shortest(revocations: dict[str, int]) -> dict[str, int]:
-    return {key: at for key, at in revocations.items() if key == "*" or at > revocations.get("*", 0)}
+    floor = revocations.get("*", 0)
+    return {key.partition(" ")[0]: at for key, at in revocations.items() if key == "*" or at > floor}

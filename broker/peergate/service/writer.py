@@ -159,7 +159,7 @@ class Writer:
     def _housekeep(self, until: float) -> None:
         jobs, state = self._jobs, self._state
         if self._reception.owes:
-            jobs += self._reception.chores()
+            jobs += self._reception.debts()
         while True:
             while jobs:
                 self._dispatcher.run(*jobs[0])
