@@ -54,11 +54,12 @@ def _configure(service_name: str) -> None:
 
     from opentelemetry import trace
     from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-    from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
+    from peergate.lean_spans import Provider
+
     resource = Resource.create({"service.name": service_name}).merge(OTELResourceDetector().detect())
-    provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+    provider = Provider(resource=resource, shutdown_on_exit=False)
     protocol = _setting("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or _setting("OTEL_EXPORTER_OTLP_PROTOCOL")
     for name in map(str.strip, (_setting("OTEL_TRACES_EXPORTER") or "otlp").split(",")):
         if name == "otlp":
