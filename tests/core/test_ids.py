@@ -7,7 +7,7 @@ import pytest
 from msgspec import Raw
 
 from peergate.home import Home
-from peergate.service.dispatcher import ANSWERS, Remembered
+from peergate.service.retries import ANSWERS, Remembered
 from peergate.store.cold import Fetch, Miss
 from peergate.store.lease import Lease
 from peergate.store.node import Node

@@ -50,10 +50,11 @@ class Broker:
 class Batch:
     """What happens once the open commit is on disk, and not before."""
 
-    __slots__ = ("callbacks", "publishes", "spans")
+    __slots__ = ("callbacks", "publishes", "spans", "unpublish")
 
     def __init__(self) -> None:
         self.publishes: list[bytes] = []
+        self.unpublish = (self.publishes.pop, ())
         self.callbacks: list[Callable[[], object]] = []
         self.spans: list[Span] = []
 
@@ -93,9 +94,8 @@ class Call(Struct, eq=False):
         raise NotFound(f"there is no agent named {name}", hint="`peergate agent list` shows them.")
 
     def publish(self, frame: bytes) -> None:
-        publishes = self.batch.publishes
-        publishes.append(frame)
-        self.state.undo.append((publishes.pop, ()))
+        self.batch.publishes.append(frame)
+        self.state.undo.append(self.batch.unpublish)
 
     def after_commit(self, callback: Callable[[], object]) -> None:
         self.batch.callbacks.append(callback)
@@ -171,3 +171,18 @@ class Call(Struct, eq=False):
             tracing.describe(span, decision)
         self.end_after_commit(span)
         return tracing.traceparent(span)
+
+
+class Request(Call, eq=False):
+    """A call with what the dispatcher knows of it."""
+
+    reply: bytes = b""
+    body: Any = None
+    forged: list[str] | None = None
+    key: str = ""
+    """Where its answer is remembered, if it has an id."""
+    digest: str = ""
+    spans: "list[Span] | None" = None
+    result: object = None
+    """The handler's reply, or what it raised."""
+    answer: Any = b""

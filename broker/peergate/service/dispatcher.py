@@ -1,33 +1,36 @@
-"""Takes each request through the same steps: identify, decode, authorize, recognise a retry, handle, audit."""
+"""Takes each request through the same steps: identify, decode, authorize, recognise a retry, handle, audit.
+
+Where it can, it takes a run of requests through each step before the next. A processor predicts the interpreter's
+jumps in a short loop, and not in a long one, so this nearly halves the time that the same code takes.
+"""
 
 import importlib
 import logging
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from hashlib import sha256
+from itertools import islice
 from time import monotonic
 from typing import Any
 
-from msgspec import Raw, Struct, json
+from msgspec import json
 
 from peergate import tracing
-from peergate.service import handlers, spans
-from peergate.service.call import DEFAULT_LIMITS, LIMITS, Batch, Broker, Call
+from peergate.service import handlers, retries, spans
+from peergate.service.call import DEFAULT_LIMITS, LIMITS, Batch, Broker, Call, Request
 from peergate.service.decoding import TOO_DEEP, Flawed, decode
 from peergate.service.intake import Bundle
 from peergate.service.members import BROKER, MEMBERS, Member
-from peergate.service.membership import ON_REMOVED
 from peergate.service.notices import notify
-from peergate.service.registry import FINISHERS, FORESIGHT, GUARDS, HANDLERS, Later
+from peergate.service.registry import FINISHERS, FORESIGHT, GUARDS, HANDLERS, JOINS, Later
+from peergate.store.audit import AUDIT
 from peergate.store.cold import ColdRows, Miss
-from peergate.store.ids import IdRows, IdTable
 from peergate.store.state import State
 from peergate.wire import subjects
 from peergate.wire.catalog import CATALOG
-from peergate.wire.decision import ACCEPTED, Decision, refuse
-from peergate.wire.errors import Conflict, Forbidden, InvalidRequest, PeergateError, quote
+from peergate.wire.decision import ACCEPTED, REFUSED, Decision, refuse
+from peergate.wire.errors import Forbidden, InvalidRequest, PeergateError
 from peergate.wire.operation import Change, Operation
 from peergate.wire.ops.messages import ACK
 
@@ -36,19 +39,7 @@ log = logging.getLogger(__name__)
 Answer = bytes | Later[Any]
 
 
-class Remembered(Struct, frozen=True, array_like=True, omit_defaults=True):
-    digest: str
-    answer: Raw
-    only_for: str = ""
-    """A refusal binds just the copies of one call, which share this reply subject."""
-
-
-ANSWERS = IdTable("answer", Remembered)
-
 _encode = json.Encoder().encode
-_canonical = json.Encoder(order="deterministic").encode
-# Longer than a copy can wait in a stalled server whose clients have gone elsewhere.
-_COPIES_LIVE_S = 600
 _LEFT_OUT = object()
 """An empty line in a batch, which keeps the place of a request that is not repeated."""
 _TICK = timedelta(microseconds=1)
@@ -76,13 +67,15 @@ class Dispatcher:
         self._state = state
         self._members = state[MEMBERS]
         self._limits = state[LIMITS]
-        self._answers = state[ANSWERS]
+        self._answers = state[retries.ANSWERS]
+        self._trail = state[AUDIT]
         self._now = datetime.now(UTC)
 
     def run(self, op: str, job: Callable[[Call], object]) -> None:
         """Carry out something that the broker does by itself. Raises as `decide` does."""
         try:
-            job(self._call(BROKER, op))
+            self._begin()
+            job(self._request(BROKER, op))
         except Exception as error:
             self._state.roll_back()
             if isinstance(error, Miss):
@@ -102,17 +95,55 @@ class Dispatcher:
                 return False
         return True
 
+    def decide_together(self, bundles: list[Bundle]) -> list[list[Answer]]:
+        """Decide as many of these bundles, from the first on, as can be one run, and give the answers of each.
+
+        They are for one operation, and not yet begun. If the run fails, they are left to `decide`. Raises as that does.
+        """
+        operation, joins = CATALOG[bundles[0].op], JOINS[bundles[0].op]
+        run: list[Bundle] = []
+        for bundle in bundles:
+            if bundle.member is not self._members.get(bundle.line.name):
+                break
+            for body in bundle.bodies or self._decode(bundle):
+                if type(body) is not operation.request or not joins(body):
+                    bundle.apart = True
+            if bundle.apart:
+                break
+            run.append(bundle)
+        if not run:
+            return []
+        self._begin()
+        requests = [request for bundle in run for request in self._requests(bundle, 0, bundle.bodies or ())]
+        recorded = self._trail.pending
+        try:
+            self._start_spans(operation, requests)
+            self._carry_out(operation, requests)
+        except Exception as error:
+            self._state.roll_back()
+            if isinstance(error, Miss):
+                raise
+            for bundle in run:
+                bundle.apart = True
+            return []
+        _conclude(requests)
+        self._trail.order_from(recorded)
+        answers = (request.answer for request in requests)
+        for bundle in run:
+            bundle.decided = len(bundle.payloads)
+        return [list(islice(answers, bundle.decided)) for bundle in run]
+
     def foresee(self, bundle: Bundle, wanted: dict[ColdRows[Any], list[str]]) -> None:
         """Add the rows that a bundle's undecided requests are likely to read."""
         if bundle.member is None:
             return
-        call, foresight = self._call(bundle.member, bundle.op), FORESIGHT.get(bundle.op, ())
+        call, foresight = self._request(bundle.member, bundle.op), FORESIGHT.get(bundle.op, ())
         for body in (bundle.bodies or self._decode(bundle))[bundle.decided :]:
             if isinstance(body, Flawed):
                 body = body.body
             if isinstance(body, Change):
                 if body.id:
-                    wanted.setdefault(self._answers, []).append(f"{call.caller.uid} {body.id}")
+                    wanted.setdefault(self._answers, []).append(retries.answer_key(call.caller, body.id))
                 for foresee in foresight:
                     for table, key in foresee(call, body):
                         wanted.setdefault(call[table], []).append(key)
@@ -128,141 +159,145 @@ class Dispatcher:
         bundle.bodies = bodies
         return bodies
 
-    def _call(self, caller: Member, op: str) -> Call:
-        """Begin a step that can be rolled back. Its time rises strictly, so that it also orders what happened."""
+    def _begin(self) -> None:
+        """Begin a step that can be rolled back."""
         state, now = self._state, datetime.now(UTC)
-        now = self._now = now if now > self._now else self._now + _TICK
-        if now >= state.next_due:
+        if now > self._now:
+            self._now = now
+        if self._now >= state.next_due:
             state.derived.clear()
         state.undo.clear()
-        return Call(self._broker, state, self.batch, caller, op, now, self._limits.get("tenant", DEFAULT_LIMITS))
+
+    def _request(self, caller: Member, op: str, reply: bytes = b"", body: object = None) -> Request:
+        """Its time rises strictly, so that it also orders what happened."""
+        now = self._now = self._now + _TICK
+        limits = self._limits.get("tenant", DEFAULT_LIMITS)
+        return Request(self._broker, self._state, self.batch, caller, op, now, limits, None, None, False, reply, body)
+
+    def _requests(self, bundle: Bundle, first: int, bodies: Iterable[object]) -> list[Request]:
+        """For a bundle's requests from that place on."""
+        member, traces, requests = self._members[bundle.line.name], bundle.traceparents, []
+        # An unknown operation's name is the caller's own text, which the audit trail does not keep.
+        op = bundle.op if bundle.op in CATALOG else "request"
+        for body in bodies:
+            requests.append(self._request(member, op, bundle.reply, body))
+        if traces and not bundle.stray:
+            for place, request in enumerate(requests, first):
+                request.traceparent = traces[place if len(traces) == len(bundle.payloads) else 0]
+        return requests
+
+    def _start_spans(self, operation: Operation[Any, Any] | None, requests: list[Request]) -> None:
+        if tracer := self._broker.tracer:
+            for request in requests:
+                request.spans = spans.begin(tracer, request, operation, request.body)
 
     def _decide(self, bundle: Bundle, operation: Operation[Any, Any] | None, body: Any) -> Answer:
+        self._begin()
         member = self._members.get(bundle.line.name)
         if member is None or bundle.member is None or member.uid != bundle.member.uid:
-            self._call(BROKER, "request").audit(_REVOKED, sender=bundle.line.name)
+            self._request(BROKER, "request").audit(_REVOKED, sender=bundle.line.name)
             return refusal(operation, _REVOKED)
-        # An unknown operation's name is the caller's own text, which the audit trail does not keep.
-        call = self._call(member, bundle.op if operation else "request")
+        [request] = requests = self._requests(bundle, bundle.decided, (body,))
         if bundle.stray:
-            call.audit(_STRAY)
+            request.audit(_STRAY)
             return b""
-        if traces := bundle.traceparents:
-            call.traceparent = traces[bundle.decided if len(traces) == len(bundle.payloads) else 0]
         flaw = None
         if type(body) is Flawed:
-            flaw, body = body, body.body
-        traced = spans.begin(self._broker.tracer, call, operation, body) if self._broker.tracer else None
-        result: object
-        answer: Answer
-        if flaw and flaw.error:
-            result, answer = flaw.error, self._failed(call, bundle, flaw.error, flaw)
+            flaw, request.body, request.forged = body.error, body.body, body.forged
+        self._start_spans(operation, requests)
+        if flaw:
+            _fail(request, flaw)
         else:
+            assert operation
             try:
-                result, answer = self._carry_out(call, bundle, operation, body, flaw)
+                self._carry_out(operation, requests)
             except Exception as error:
                 self._state.roll_back()
                 if isinstance(error, Miss):
                     raise
-                result, answer = error, self._failed(call, bundle, error, flaw)
+                _fail(request, error)
                 # Its frames hold it and the request. Left to the collector, a flood of errors stalls everyone.
                 error.__traceback__ = None
-        if bundle.reply.endswith(subjects.AGAIN) and call.id and _is_final_no(result):
-            assert isinstance(answer, bytes)
-            refused = Remembered("", Raw(answer), _copy_of(bundle))
-            self._answers.put(f"{member.uid} {call.id}", refused, ttl_s=min(_COPIES_LIVE_S, call.limits.id_ttl_s))
-        if traced:
-            spans.finish(call, traced, result)
-        return answer
+        _conclude(requests)
+        return request.answer  # type: ignore[no-any-return]
 
-    def _carry_out(
-        self, call: Call, bundle: Bundle, operation: Operation[Any, Any] | None, body: Any, flaw: Flawed | None
-    ) -> tuple[object, Answer]:
-        assert operation
-        op, changes = call.op, isinstance(body, Change)
-        id = call.id = body.id if changes else None
-        if id:
-            key = f"{call.caller.uid} {id}"
-            first = self._answers.get(key)
-            digest = sha256(op.encode() + _canonical(body.content())).hexdigest()[:32]
-            if first is not None and (answer := _first_answer(first, id, digest, bundle)):
-                return None, answer if first.only_for else _finished(call, operation, answer)
+    def _carry_out(self, operation: Operation[Any, Any], requests: list[Request]) -> None:
+        """Give each request its answer."""
+        changes = isinstance(requests[0].body, Change)
+        for request, first in retries.recall(requests) if changes else ():
+            answer = bytes(first.answer)
+            request.answer = answer if first.only_for else _finished(request, operation, answer)
 
-        if flaw and flaw.forged:
-            call.audit(op="request.forged", outcome="overwritten", facts={"op": op, "fields": flaw.forged})
-            call.audited = False
-        for guard in GUARDS:
-            if stopped := guard(call, operation, body):
-                call.audit(stopped, to=getattr(body, "to", None))
-                _tell_unheard(call, bundle, stopped)
-                return stopped, refusal(operation, stopped)
+        allowed, bodies = [], []
+        for request in requests:
+            if request.answer:
+                continue
+            if request.forged:
+                facts = {"op": request.op, "fields": request.forged}
+                request.audit(op="request.forged", outcome="overwritten", facts=facts)
+                request.audited = False
+            for guard in GUARDS:
+                if stopped := guard(request, operation, request.body):
+                    request.audit(stopped, to=getattr(request.body, "to", None))
+                    _tell_unheard(request, stopped)
+                    request.result, request.answer = stopped, refusal(operation, stopped)
+                    break
+            else:
+                allowed.append(request)
+                bodies.append(request.body)
+        if not allowed:
+            return
 
-        result = HANDLERS[op](call, body)
-        if callable(result):
-            return None, result
-        decision = result if isinstance(result, Decision) else None
-        if not call.audited and changes and operation is not ACK:
-            call.audit(decision)
-        answer = _encode(result)
-        if decision and decision.outcome is not ACCEPTED:
-            _tell_unheard(call, bundle, decision)
-            if decision.refused:
-                return result, answer
-        if id:
-            self._answers.put(key, Remembered(digest, Raw(answer)), ttl_s=call.limits.id_ttl_s)
-        return result, _finished(call, operation, answer)
-
-    def _failed(self, call: Call, bundle: Bundle, error: Exception, flaw: Flawed | None) -> bytes:
-        if isinstance(error, RecursionError):
-            # What could only just be read cannot be written out again.
-            error = InvalidRequest(TOO_DEEP)
-        elif not isinstance(error, PeergateError):
-            fields = {"trace_id": tracing.trace_id(call.traceparent)}
-            log.error("%s failed in the tenant %s", call.op, call.tenant, exc_info=error, extra={"fields": fields})
-            error = _INTERNAL
-        call.audit(outcome="error", reason=error.code, facts={"forged": flaw.forged} if flaw and flaw.forged else None)
-        _tell_unheard(call, bundle, refuse(error.code, "request", "Repeat it with a reply subject to see why."))
-        return _encode(error.reply())
+        recorded, finishes = changes and operation is not ACK, operation.name in FINISHERS
+        for request, result in zip(allowed, HANDLERS[operation.name](allowed, bodies), strict=True):
+            if callable(result):
+                request.answer = result
+                continue
+            decision = result if isinstance(result, Decision) else None
+            if recorded and not request.audited:
+                request.audit(decision)
+            request.result = result
+            request.answer = answer = _encode(result)
+            if decision and decision.outcome is not ACCEPTED:
+                _tell_unheard(request, decision)
+                if decision.outcome is REFUSED:
+                    continue
+            if request.id:
+                retries.remember(request, answer)
+            if finishes:
+                request.answer = _finished(request, operation, answer)
 
 
-def _first_answer(first: Remembered, id: str, digest: str, bundle: Bundle) -> bytes | None:
-    """What a request whose id is known must be told, unless it is to be decided afresh."""
-    if first.only_for:
-        return bytes(first.answer) if first.only_for == _copy_of(bundle) else None
-    if first.digest != digest:
-        raise Conflict(
-            f"the id {quote(id)} was already used for a different request",
-            hint="Give each new request its own id.",
-            code="id_reused",
-        )
-    return bytes(first.answer)
+def _conclude(requests: list[Request]) -> None:
+    for request in requests:
+        if request.reply.endswith(subjects.AGAIN):
+            retries.bind_copies(request)
+        if request.spans:
+            spans.finish(request, request.spans, request.result)
 
 
-@ON_REMOVED.add
-def _forget_ids(call: Call, member: Member) -> None:
-    for rows in call.state.slots.values():
-        if isinstance(rows, IdRows):
-            rows.drop_owner(member.uid)
+def _fail(request: Request, error: Exception) -> None:
+    request.result = error
+    if isinstance(error, RecursionError):
+        # What could only just be read cannot be written out again.
+        error = InvalidRequest(TOO_DEEP)
+    elif not isinstance(error, PeergateError):
+        fields = {"trace_id": tracing.trace_id(request.traceparent)}
+        log.error("%s failed in the tenant %s", request.op, request.tenant, exc_info=error, extra={"fields": fields})
+        error = _INTERNAL
+    request.audit(outcome="error", reason=error.code, facts={"forged": request.forged} if request.forged else None)
+    _tell_unheard(request, refuse(error.code, "request", "Repeat it with a reply subject to see why."))
+    request.answer = _encode(error.reply())
 
 
-def _copy_of(bundle: Bundle) -> str:
-    return bundle.reply.removesuffix(subjects.AGAIN).decode()
-
-
-def _is_final_no(result: object) -> bool:
-    """Whether the caller will take it that nothing was done, so that no later copy may do it."""
-    if isinstance(result, PeergateError):
-        return result.code not in ("id_reused", "unavailable")
-    return isinstance(result, Decision) and result.refused
-
-
-def _finished(call: Call, operation: Operation[Any, Any], answer: bytes) -> Answer:
+def _finished(request: Request, operation: Operation[Any, Any], answer: bytes) -> Answer:
     finish = FINISHERS.get(operation.name)
-    return partial(finish, call, json.decode(answer, type=operation.reply)) if finish else answer
+    return partial(finish, request, json.decode(answer, type=operation.reply)) if finish else answer
 
 
-def _tell_unheard(call: Call, bundle: Bundle, decision: Decision) -> None:
+def _tell_unheard(request: Request, decision: Decision) -> None:
     """A request without a reply subject gets a notice when it is not accepted."""
-    if not bundle.reply:
-        detail = f"Your {call.op} was {decision.outcome}. {decision.detail}"
-        notify(call, call.caller, "request", detail, id=call.id, state=decision.outcome, reason=decision.reason)
+    if not request.reply:
+        detail = f"Your {request.op} was {decision.outcome}. {decision.detail}"
+        where = {"id": request.id, "state": decision.outcome, "reason": decision.reason}
+        notify(request, request.caller, "request", detail, **where)

@@ -6,7 +6,7 @@ from peergate.rules.limits import passed
 from peergate.service.arrivals import RECEIVED, received_key
 from peergate.service.call import Call
 from peergate.service.letters import Parcel
-from peergate.service.mail import route
+from peergate.service.mail import address, route
 from peergate.service.members import MEMBERS, Member
 from peergate.service.settings import may_list
 from peergate.wire.decision import Decision, Outcome, refuse, strictness
@@ -25,11 +25,10 @@ def route_to_all(call: Call, parcel: Parcel, recipients: list[Member], *, count_
     # One trip to Redis for all that the deliveries will read.
     ids = filter(None, (letter.supersedes, None if parcel.unseen else letter.id))
     received.require([received_key(recipient, id) for id in ids for recipient in recipients])
-    routed = []
-    for recipient in recipients:
-        decision, seq, held = route(call, parcel, recipient, count_repeat)
-        routed.append(Routed.of(decision, to=recipient.name, seq=seq, hold=held))
-    return routed
+    copies = [address(call, parcel, recipient) for recipient in recipients]
+    if copies:
+        route(copies, count_repeat=count_repeat)
+    return [Routed.of(copy.decision, to=copy.recipient.name, seq=copy.seq, hold=copy.held) for copy in copies]
 
 
 def overall(routed: list[Routed], whom: str) -> Decision:

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from peergate.service.call import Call
 from peergate.service.capabilities import lineage
-from peergate.service.letters import Letter
-from peergate.service.mail import ON_DELIVERED
+from peergate.service.delivery import ON_DELIVERED, Copy
 from peergate.service.members import MEMBERS, Member
 from peergate.service.membership import ON_REMOVED
 from peergate.service.policies import live_policy
@@ -128,8 +127,9 @@ def _next_review(call: Call) -> datetime:
 
 
 @ON_DELIVERED.add
-def _delivered(call: Call, recipient: Member, letter: Letter, _: int) -> None:
-    heard(call, recipient, letter.sender)
+def _delivered(copies: list[Copy]) -> None:
+    for copy in {(copy.recipient.uid, copy.parcel.letter.sender): copy for copy in copies}.values():
+        heard(copy.call, copy.recipient, copy.parcel.letter.sender)
 
 
 @when_due(LINKS)

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import chain, takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -51,6 +52,12 @@ class Bundle(Struct, eq=False):
     bodies: list[Any] | None = None
     decided: int = 0
     answered: int = 0
+    apart: bool = False
+    """Whether its requests have turned out to need deciding one at a time."""
+
+
+def _has_one(line: Line) -> bool:
+    return len(line.waiting) == 1
 
 
 class Intake:
@@ -77,6 +84,26 @@ class Intake:
         if not line.waiting and not line.resting:
             self.ready.append(line)
         line.waiting.append(bundle)
+
+    def run(self, most: int, most_bytes: int) -> list[Bundle]:
+        """The next bundles, while they are for one operation: the first line's, then those of lines that have one."""
+        lines = iter(self.ready)
+        waiting, run = next(lines).waiting, []
+        op = waiting[0].op
+        for bundle in chain(waiting, (line.waiting[0] for line in takewhile(_has_one, lines))):
+            if most <= 0 or (most_bytes := most_bytes - bundle.size) < 0:
+                break
+            if bundle.op != op or bundle.apart or bundle.decided:
+                break
+            most -= len(bundle.payloads)
+            run.append(bundle)
+        return run
+
+    def remove(self, bundle: Bundle) -> None:
+        """It has been decided. If it is not the first line's, it was all that the second had."""
+        bundle.line.waiting.popleft()
+        if bundle.line is not self.ready[0]:
+            del self.ready[1]
 
     def end_turn(self, *, rest: bool = False) -> None:
         """The first line goes to the back, or with `rest`, out of the order until `wake`."""

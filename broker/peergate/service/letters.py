@@ -67,27 +67,22 @@ class Release(Struct, frozen=True):
     at: datetime
 
 
-class Parcel:
-    """A letter with the work that is done once, however many receive it."""
+class Parcel(Struct, eq=False):
+    """A letter with the work that is done once, however many receive it. `wrap` makes one."""
 
-    __slots__ = ("_inert", "data_json", "digest", "letter", "text_bytes", "unseen")
-
-    def __init__(self, letter: Letter, unseen: bool = False) -> None:
-        self.letter = letter
-        self.unseen = unseen
-        """Whether the broker has just made up its id, so that nobody can have received that before."""
-        text = letter.text.encode()
-        self.text_bytes = len(text)
-        self.digest = sha256(text).hexdigest()
-        self.data_json = b"" if letter.data is None else _encode(letter.data)
-        self._inert: _Inert | None = None
+    letter: Letter
+    unseen: bool
+    """Whether the broker has just made up its id, so that nobody can have received that before."""
+    text_bytes: int
+    digest: str
+    data_json: bytes
+    made_inert: "_Inert | None" = None
 
     @property
     def inert(self) -> "_Inert":
         """Made on first use, so that a refused message costs little."""
-        if self._inert is None:
-            self._inert = _Inert(self.letter, self.data_json)
-        return self._inert
+        inert = self.made_inert = self.made_inert or _Inert(self.letter, self.data_json)
+        return inert
 
     def sameness(self, sender: str, recipient: str) -> int:
         """Equal for messages that the loop guard counts as identical."""
@@ -96,28 +91,31 @@ class Parcel:
         content = (self.digest, self.data_json, it.in_reply_to, it.type, it.evidence, it.requested_actions)
         return hash((sender, recipient, topic, content))
 
-    def envelope(
-        self,
-        seq: int,
-        traceparent: str | None,
-        release: Release | None,
-        to: str,
-        standing: Standing | None = None,
-        superseded: int | None = None,
-    ) -> bytes:
+    def prompt(self, release: Release | None, standing: Standing | None) -> str:
         letter, inert = self.letter, self.inert
         where = f"in {letter.to}" if letter.to[0] == "#" else ""
         notes: tuple[str, ...] = ()
-        sections, released_by, released_at = inert.sections, None, None
+        sections = inert.sections
         if release:
-            released_by, released_at = release.by, release.at
             age = spoken_duration((release.at - letter.sent_at).total_seconds())
             notes = (f"It was held for {age}, then released by {release.by}. A release approves nothing.",)
         if standing and letter.turn:
             where, notes = f"in the conversation {letter.turn.conversation}", (*notes, *standing.notes)
             if standing.title:
                 sections += (("title for the conversation", standing.title),)
-        prompt = frame(letter.sender, inert.text, where, notes, sections)
+        return frame(letter.sender, inert.text, where, notes, sections)
+
+    def envelope(
+        self,
+        seq: int,
+        prompt: str,
+        traceparent: str | None,
+        release: Release | None,
+        to: str,
+        standing: Standing | None,
+        superseded: int | None,
+    ) -> bytes:
+        letter, inert = self.letter, self.inert
         requires_gate = letter.type == "proposal" or letter.requested_actions != ()
         # By position: a call with more than 15 keywords goes through a dictionary, which is slower.
         envelope = Envelope(
@@ -137,8 +135,8 @@ class Parcel:
             inert.requested_actions,
             requires_gate,
             inert.kinds,
-            released_by,
-            released_at,
+            release.by if release else None,
+            release.at if release else None,
             traceparent,
             letter.wake,
             letter.depth,
@@ -160,6 +158,12 @@ class Parcel:
                 low_confidence=turn.low_confidence,
             )
         return _encode(envelope)
+
+
+def wrap(letter: Letter, unseen: bool = False) -> Parcel:
+    text = letter.text.encode()
+    data_json = b"" if letter.data is None else _encode(letter.data)
+    return Parcel(letter, unseen, len(text), sha256(text).hexdigest(), data_json)
 
 
 class _Inert:

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from peergate.bus import frames
 from peergate.rules.limits import check_size, is_limit, passed, spend_token
 from peergate.rules.loops import too_deep
 from peergate.service import conversations, holds, withdrawals
-from peergate.service.arrivals import RECEIVED, Arrival, received_key
 from peergate.service.call import Call
-from peergate.service.letters import Letter, Parcel, Release
+from peergate.service.delivery import Copy, deliver
+from peergate.service.letters import Letter, Parcel, Release, wrap
 from peergate.service.members import Member
 from peergate.service.notices import notify
 from peergate.service.registry import Hook
@@ -18,18 +17,10 @@ from peergate.service.repeats import REPEATS
 from peergate.service.settings import inbound_decision, sending_refusal
 from peergate.store.mailboxes import MAILBOXES
 from peergate.store.state import Slot
-from peergate.wire import subjects
-from peergate.wire.decision import ACCEPTED, HELD, REFUSED, Decision, accept, refuse, strictness
+from peergate.wire.decision import ACCEPTED, HELD, REFUSED, Decision, accept, strictness
 from peergate.wire.ops.holds import Hold
 
-# Room for the trace header, or for the page around an envelope that is read back.
-_PAYLOAD_MARGIN = 1024
-# Stands for the `seq` of a post that passed the gate and, being muted, entered no mailbox.
-_IN_TRANSCRIPT = 0
 _UNASKED = object()
-_MUTED = accept(
-    "muted", "conversation.mute", "It is in the transcript only, since its recipient muted the conversation."
-)
 
 
 class Buckets(dict[tuple[str, str], float]):
@@ -51,10 +42,6 @@ TOPIC_REFUSALS: Hook[Callable[[Call, Member, Letter], Decision | None]] = Hook()
 """Like `SEND_CHECKS`, but asked afresh for each letter to a topic."""
 TOPIC_HOLDS: Hook[Callable[[Call, Member, Letter], Decision | None]] = Hook()
 """Like `PAIR_CHECKS`, but asked afresh for each letter to a topic."""
-ON_DELIVERED: Hook[Callable[[Call, Member, Letter, int], None]] = Hook()
-"""Run with the recipient, the letter and its `seq` as it enters the mailbox."""
-ON_ACKED: Hook[Callable[[Call, Member, list[int]], None]] = Hook()
-"""Run with the recipient and the numbers of the messages that it has just acknowledged."""
 
 
 def check_letter(call: Call, sender: Member, parcel: Parcel) -> Decision | None:
@@ -93,39 +80,41 @@ def _tighten(decision: Decision, checks: Iterable[Callable[..., Decision | None]
     return decision
 
 
-def route(
-    call: Call, parcel: Parcel, recipient: Member, count_repeat: bool = True
-) -> tuple[Decision, int | None, str | None]:
-    """Decide the caller's letter for one recipient, deliver it or hold it, and audit that. Gives its `seq` or hold."""
-    outdated = seq = held = None
-    if parcel.letter.supersedes:
-        outdated, parcel = withdrawals.find_held(call, parcel, recipient)
-    letter, sender, limits, now = parcel.letter, call.caller, call.limits, call.now.timestamp()
-    repeats, sameness = call[REPEATS], parcel.sameness(sender.uid, recipient.uid)
-    decision = judge(call, sender, recipient, letter)
-    if decision.outcome is not REFUSED:
-        repeated = repeats.check(sameness, now, limits) if count_repeat else None
-        decision = repeated or _spend_token(call, sender, recipient, now) or decision
-    if decision.outcome is ACCEPTED:
-        delivered = _deliver(call, parcel, recipient, call.traceparent, None)
-        if isinstance(delivered, Decision):
-            decision = delivered
-        elif delivered == _IN_TRANSCRIPT:
-            decision = _MUTED
-        else:
-            seq = delivered
-    elif decision.outcome is HELD:
-        if full := holds.queue_full(call, sender, recipient.name):
-            decision = full
-        else:
-            held = _hold(call, letter, recipient, decision)
-    if decision.outcome is not REFUSED:
-        if count_repeat:
-            repeats.note(sameness, now, limits)
-        if outdated:
-            withdrawals.cancel_held(call, outdated)
-    audit_letter(call, parcel, decision, to=recipient.name, seq=seq, held=held)
-    return decision, seq, held
+def address(call: Call, parcel: Parcel, recipient: Member) -> Copy:
+    """The caller's letter for one recipient, judged and ready to `route`."""
+    return Copy(call, parcel, recipient, judge(call, call.caller, recipient, parcel.letter), call.traceparent)
+
+
+def route(copies: list[Copy], *, count_repeat: bool = True) -> None:
+    """Apply the limits to each copy, deliver it or hold it, and audit that. No two of them may be identical."""
+    call = copies[0].call
+    repeats, limits, now = call[REPEATS], call.limits, call.now.timestamp()
+    outdated: dict[Copy, Hold | None] = {}
+    passing: dict[Copy, int] = {}
+    for copy in copies:
+        if copy.parcel.letter.supersedes:
+            outdated[copy], copy.parcel = withdrawals.find_held(copy.call, copy.parcel, copy.recipient)
+        if copy.decision.outcome is not REFUSED:
+            sameness = passing[copy] = copy.parcel.sameness(copy.call.caller.uid, copy.recipient.uid)
+            if count_repeat and (repeated := repeats.check(sameness, now, limits)):
+                copy.decision = repeated
+                del passing[copy]
+    accepted = []
+    for copy in passing:
+        decision = copy.decision = _spend_token(copy.call, copy.recipient, now) or copy.decision
+        if decision.outcome is ACCEPTED:
+            accepted.append(copy)
+        elif decision.outcome is HELD:
+            _hold(copy)
+    deliver(accepted)
+    for copy, sameness in passing.items():
+        if copy.decision.outcome is not REFUSED:
+            if count_repeat:
+                repeats.note(sameness, now, limits)
+            if outdated and (held := outdated.get(copy)):
+                withdrawals.cancel_held(copy.call, held)
+    for copy in copies:
+        audit_letter(copy.call, copy.parcel, copy.decision, to=copy.recipient.name, seq=copy.seq, held=copy.held)
 
 
 def audit_letter(
@@ -150,13 +139,11 @@ def acknowledge(call: Call, recipient: Member, seqs: Iterable[int]) -> int:
     notices = len(box.notices)
     messages = call[MAILBOXES].remove(box, seqs)
     withdrawals.forget(call, recipient, messages)
-    for acked in ON_ACKED:
-        acked(call, recipient, messages)
     return len(messages) + notices - len(box.notices)
 
 
-def _spend_token(call: Call, sender: Member, recipient: Member, now: float) -> Decision | None:
-    buckets, limits = call[BUCKETS], call.limits
+def _spend_token(call: Call, recipient: Member, now: float) -> Decision | None:
+    buckets, limits, sender = call[BUCKETS], call.limits, call.caller
     pair = (sender.root or sender.name, recipient.name)
     before = buckets.get(pair, 0)
     full_at = spend_token(before, now, limits)
@@ -172,65 +159,30 @@ def _spend_token(call: Call, sender: Member, recipient: Member, now: float) -> D
     return None
 
 
-def _deliver(
-    call: Call, parcel: Parcel, recipient: Member, traceparent: str | None, release: Release | None
-) -> int | Decision:
-    """The message's `seq`, or the limit that stops it."""
-    letter, limits, mailboxes = parcel.letter, call.limits, call[MAILBOXES]
-    box = mailboxes[recipient.uid]
-    standing = conversations.standing(call, letter, recipient) if letter.turn else None
-    if standing and standing.muted and recipient.name not in parcel.inert.mentions:
-        conversations.reveal(call, letter, recipient)
-        return _IN_TRANSCRIPT
-    superseded = withdrawals.find_unread(call, letter, recipient) if letter.supersedes else None
-    if len(box.messages) >= limits.inbox_depth and not superseded:
-        return passed("inbox_full", "inbox_depth", limits, f"{recipient.name} has {len(box.messages):,} unread")
-    seq = box.seq + 1
-    body = parcel.envelope(seq, traceparent, release, recipient.name, standing, superseded)
-    if len(body) > (room := call.broker.link.max_payload - _PAYLOAD_MARGIN):
-        detail = f"The envelope would be {len(body):,} bytes; NATS's max_payload leaves room for {room:,}."
-        return refuse("envelope_too_large", "limits.max_payload", detail)
-
-    received, key = call[RECEIVED], received_key(recipient, letter.id)
-    if earlier := () if parcel.unseen else received.get(key) or ():
-        earlier = tuple(arrival for arrival in earlier if arrival.sender != letter.sender)
-    # A reply is remembered for longer, so that a slow loop is counted too.
-    ttl_s = max(limits.id_ttl_s, limits.loop_memory_s) if letter.depth or earlier else limits.id_ttl_s
-    received.put(key, (*earlier, Arrival(letter.sender, seq, letter.depth, traceparent)), ttl_s=ttl_s)
-    mailboxes.append(box, body, original=None if parcel.inert.text == letter.text else letter.text)
-    subject, ack = subjects.delivery(call.state.tenant, recipient.name, letter.channel)
-    call.publish(frames.encode(subject, body, ack % seq, traceparent))
-    if superseded:
-        withdrawals.supersede(call, letter, recipient, superseded)
-    if letter.expires_at:
-        withdrawals.schedule(call, letter, recipient, seq)
-    if standing:
-        conversations.reveal(call, letter, recipient)
-    for delivered in ON_DELIVERED:
-        delivered(call, recipient, letter, seq)
-    return seq
-
-
-def _hold(call: Call, letter: Letter, recipient: Member, decision: Decision) -> str:
+def _hold(copy: Copy) -> None:
+    call, letter, recipient, decision = copy.call, copy.parcel.letter, copy.recipient, copy.decision
+    if full := holds.queue_full(call, call.caller, recipient.name):
+        copy.decision = full
+        return
     held = holds.place(call, MESSAGE, letter, decision, id=letter.id, to=recipient.name, preview=letter.text)
     if letter.expires_at and letter.expires_at < held.expires_at:
         call[holds.HOLDS].put(held.hold, replace(held, expires_at=letter.expires_at))
     detail = f"A message from {letter.sender} is held until an operator releases it."
     notify(call, recipient, "hold", detail, hold=held.hold, sender=letter.sender, state=held.state, reason=held.reason)
-    return held.hold
+    copy.held = held.hold
 
 
 def _release(call: Call, held: Hold, letter: Letter) -> Decision:
     # An operator who lets a long exchange go on is asked again after as many replies, and not at each one.
     looping = too_deep(letter.depth, call.limits)
     letter = replace(letter, depth=0) if looping else letter
-    sender, recipient, parcel = call.agent(held.sender), call.agent(held.to), Parcel(letter)
+    sender, recipient, parcel = call.agent(held.sender), call.agent(held.to), wrap(letter)
     verdict = check_letter(call, sender, parcel) or judge(call, sender, recipient, letter)
     if not verdict.refused:
         released = accept("released", "operator", f"{call.caller.name} released it, which approves nothing.")
         traceparent = call.continue_trace(held.traceparent, f"release {held.to}", released)
-        delivered = _deliver(call, parcel, recipient, traceparent, Release(call.caller.name, call.now))
-        if isinstance(delivered, int):
+        deliver([copy := Copy(call, parcel, recipient, released, traceparent, Release(call.caller.name, call.now))])
+        if copy.decision.accepted:
             if looping and letter.turn:
                 conversations.count_afresh(call, letter.turn.conversation, sender, recipient)
             call.audit(
@@ -240,12 +192,12 @@ def _release(call: Call, held: Hold, letter: Letter) -> Decision:
                 sender=sender.name,
                 to=recipient.name,
                 ref=held.hold,
-                inbox_seq=delivered or None,
+                inbox_seq=copy.seq,
                 facts={"neutralised": parcel.inert.kinds} if parcel.inert.kinds else None,
                 traceparent=traceparent,
             )
             return released
-        verdict = delivered
+        verdict = copy.decision
     # A limit or a topic's freeze will pass, so the message goes on waiting.
     if is_limit(verdict) or verdict.reason == "frozen":
         return holds.stays_held(verdict)

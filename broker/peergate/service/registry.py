@@ -3,7 +3,8 @@
 To add an operation, declare it in `wire/ops/` and decorate one function in `service/handlers/` with `@handles`.
 """
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from peergate.service.call import Call
@@ -19,10 +20,12 @@ Later = Callable[[], Awaitable[R]]
 """A query's answer that needs Redis. It is awaited once all earlier changes are on disk, and must change nothing."""
 
 Handler = Callable[[Call, Q], R | Decision | Later[R]]
+RunHandler = Callable[[Sequence[Call], Sequence[Q]], Iterable[R | Decision | Later[R]]]
 Finisher = Callable[[Call, R], Awaitable[R]]
 Foresight = Callable[[Call, Q], Iterable[tuple[ColdTable[Any], str]]]
 
-HANDLERS: dict[str, Handler[Any, Any]] = {}
+HANDLERS: dict[str, RunHandler[Any, Any]] = {}
+JOINS: dict[str, Callable[[Any], bool]] = {}
 FINISHERS: dict[str, Finisher[Any]] = {}
 FORESIGHT: dict[str, list[Foresight[Any]]] = {}
 WHEN_DUE: dict[str, Callable[[Call, Any], object]] = {}
@@ -33,6 +36,27 @@ def handles(operation: Operation[Q, R]) -> Callable[[Handler[Q, R]], Handler[Q, 
 
     It may run more than once (see `store.cold.Miss`), so it has its effects through the call alone.
     """
+
+    def record(function: Handler[Q, R]) -> Handler[Q, R]:
+        _recorder(HANDLERS, operation.name)(partial(map, function))
+        return function
+
+    return record
+
+
+class Entangled(Exception):
+    """The requests of a run may bear on each other. They are rolled back, and decided one at a time."""
+
+
+def handles_runs(
+    operation: Operation[Q, R], joins: Callable[[Q], bool]
+) -> Callable[[RunHandler[Q, R]], RunHandler[Q, R]]:
+    """Like `handles`, for a function that takes several requests through each step before the next, which is faster.
+
+    A request that `joins` does not pass comes alone. One that it passes must be quick to decide, and may change
+    nothing that a guard reads. The answers must be those of deciding the requests one after another.
+    """
+    JOINS[operation.name] = joins
     return _recorder(HANDLERS, operation.name)
 
 

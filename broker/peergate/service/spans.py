@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any
 from peergate import tracing
 from peergate.service.arrivals import arrivals
 from peergate.service.call import Call
-from peergate.service.letters import Letter
-from peergate.service.mail import ON_DELIVERED
-from peergate.service.members import Member
+from peergate.service.delivery import ON_DELIVERED, Copy
 from peergate.wire.decision import Decision
 from peergate.wire.operation import Operation
 
@@ -70,15 +68,17 @@ def _cause(call: Call, body: object) -> str | None:
 
 
 @ON_DELIVERED.add
-def _delivered(call: Call, recipient: Member, letter: Letter, seq: int) -> None:
-    if tracer := call.broker.tracer:
-        attributes: dict[str, str | int] = {
-            "messaging.system": "peergate",
-            "messaging.operation.name": "deliver",
-            "messaging.destination.name": recipient.name,
-            "messaging.message.id": letter.id,
-            "peergate.sender": letter.sender,
-            "peergate.inbox_seq": seq,
-        }
-        parent = tracing.parent(arrivals(call, recipient, letter.id)[-1].traceparent)
-        call.end_after_commit(tracer.start_span(f"deliver {recipient.name}", parent, _kinds().PRODUCER, attributes))
+def _delivered(copies: list[Copy]) -> None:
+    if tracer := copies[0].call.broker.tracer:
+        for copy in copies:
+            letter, to = copy.parcel.letter, copy.recipient.name
+            attributes: dict[str, str | int] = {
+                "messaging.system": "peergate",
+                "messaging.operation.name": "deliver",
+                "messaging.destination.name": to,
+                "messaging.message.id": letter.id,
+                "peergate.sender": letter.sender,
+                "peergate.inbox_seq": copy.seq or 0,
+            }
+            parent = tracing.parent(copy.traceparent)
+            copy.call.end_after_commit(tracer.start_span(f"deliver {to}", parent, _kinds().PRODUCER, attributes))

@@ -10,7 +10,7 @@ from peergate.service import holds
 from peergate.service.arrivals import arrivals
 from peergate.service.call import Call
 from peergate.service.chores import Items, emptying
-from peergate.service.letters import Letter, Parcel
+from peergate.service.letters import Letter, Parcel, wrap
 from peergate.service.members import Member
 from peergate.service.membership import ON_LEAVING
 from peergate.service.notices import notify
@@ -84,7 +84,7 @@ def find_held(call: Call, parcel: Parcel, recipient: Member) -> tuple[Hold | Non
         if (held.kind, held.sender, held.id) == ("message", sender.name, letter.supersedes):
             body = call[holds.BODIES].get(held.hold)
             inherited = body and json.decode(body.json, type=Letter).supersedes
-            return held, Parcel(replace(letter, supersedes=inherited), parcel.unseen) if inherited else parcel
+            return held, wrap(replace(letter, supersedes=inherited), parcel.unseen) if inherited else parcel
     return None, parcel
 
 

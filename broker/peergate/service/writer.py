@@ -21,7 +21,7 @@ from peergate.service.dispatcher import Answer, Dispatcher
 from peergate.service.hearing import BYTES_A_SECOND
 from peergate.service.intake import Bundle, Line
 from peergate.service.reception import Job, Reception
-from peergate.service.registry import WHEN_DUE
+from peergate.service.registry import JOINS, WHEN_DUE
 from peergate.store.cold import Fetch, Miss
 from peergate.store.state import State
 from peergate.store.tables import Table
@@ -173,6 +173,8 @@ class Writer:
         """Each caller's requests in order, and no caller's for long while another waits."""
         intake = self._intake
         for _ in range(len(intake.ready)):
+            if not intake.ready:
+                return
             line = intake.ready[0]
             refused_bytes = self._take_turn(line, until)
             over_s = monotonic() - until
@@ -191,8 +193,11 @@ class Writer:
         left, waiting = min(max(line.count // 3, _SHORTEST_TURN), _LONGEST_TURN), line.waiting
         decide, decided = self._dispatcher.decide, self._committer.decided
         while left > 0 and waiting:
-            answers: list[Answer] = []
             bundle = waiting[0]
+            if bundle.op in JOINS and (count := self._decide_run(left)):
+                left = left - count if monotonic() < until else 0
+                continue
+            answers: list[Answer] = []
             first = bundle.decided
             try:
                 in_time = decide(bundle, answers, until)
@@ -201,15 +206,28 @@ class Writer:
                     decided.append((bundle, first, answers))
             if bundle.decided < len(bundle.payloads):
                 break
-            waiting.popleft()
-            if bundle in self._foreseen:
-                self._foreseen.remove(bundle)
-                if not self._foreseen:
-                    self._state.forget_fetched()
+            self._remove(bundle)
             if bundle.size > _LARGE_BYTES and isinstance(last := answers[-1], bytes) and last.startswith(NO):
                 return bundle.size
             left = left - len(answers) if in_time else 0
         return 0
+
+    def _decide_run(self, most: int) -> int:
+        """Return how many requests that took, which is none if the next one has to be decided alone."""
+        run, count = self._intake.run(most, _LARGE_BYTES), 0
+        if len(run) > 1 or (run and len(run[0].payloads) > 1):
+            for bundle, answers in zip(run, self._dispatcher.decide_together(run), strict=False):
+                self._committer.decided.append((bundle, 0, answers))
+                self._remove(bundle)
+                count += len(answers)
+        return count
+
+    def _remove(self, bundle: Bundle) -> None:
+        self._intake.remove(bundle)
+        if bundle in self._foreseen:
+            self._foreseen.remove(bundle)
+            if not self._foreseen:
+                self._state.forget_fetched()
 
     def _let_others_first(self, line: Line) -> None:
         self._committer.after_next(partial(self._end_rest, line))
@@ -228,6 +246,9 @@ class Writer:
                 self._foreseen.add(bundle)
                 if (left := left - len(bundle.payloads)) <= 0:
                     break
+        elif self._intake.ready:
+            for bundle in self._intake.run(_LONGEST_TURN, _LARGE_BYTES):
+                self._dispatcher.foresee(bundle, wanted)
         self._fetching, fetch = True, Fetch(wanted)
         read = partial(self._state.database.read, *fetch.command)
         self._committer.express.send(fetch.command, read, partial(self._step, self._fetched, fetch))

@@ -5,6 +5,7 @@ Old blocks move to files, and readers pass from one to the other without noticin
 
 from collections.abc import AsyncGenerator
 from functools import partial
+from operator import attrgetter
 
 from anyio import to_thread
 
@@ -18,6 +19,7 @@ _BLOCK = 256
 _BLOCKS_A_READ = 16
 _MOST_BLOCKS_A_READ = 1024
 _READ_BYTES = 1 << 20
+_time = attrgetter("at")
 
 
 def first_of(block: Block) -> int:
@@ -55,6 +57,14 @@ class AuditTrail(Part):
         self._pending.append(record)
         self._state.undo.append(self._unappend)
         self._state.changed[self] = None
+
+    @property
+    def pending(self) -> int:
+        return len(self._pending)
+
+    def order_from(self, place: int) -> None:
+        """Put the pending records from that place on in the order of their times."""
+        self._pending[place:] = sorted(self._pending[place:], key=_time)
 
     def drain(self) -> list[Command]:
         chain = self._chain

@@ -52,6 +52,13 @@ class IdRows(ColdRows[V], Generic[V]):
     def get(self, key: str) -> V | None:
         return None if self._is_new(key) else ColdRows.get(self, key)
 
+    def found(self, keys: Iterable[str]) -> list[tuple[str, V]]:
+        """Those of the keys that have a row, each with it."""
+        if not (doubtful := list(filterfalse(self._is_new, keys))):
+            return []
+        self.require(doubtful)
+        return [(key, row) for key in doubtful if (row := ColdRows.get(self, key)) is not None]
+
     def missing(self, keys: Iterable[str]) -> list[str]:
         return super().missing(filterfalse(self._is_new, keys))
 

@@ -12,34 +12,45 @@ def _every(count):
     return lambda: next(calls) % count == 0
 
 
-def loses_mail():
+def _instead(change):
+    """Deliver what `change` makes of each copy. One that it leaves out seems to have been delivered."""
     from peergate.service import mail
 
-    deliver, now = mail._deliver, _every(97)
-    mail._deliver = lambda *arguments: 10**9 if now() else deliver(*arguments)
+    deliver = mail.deliver
+
+    def changed(copies):
+        for copy in copies:
+            for each in change(copy):
+                deliver([each])
+            if copy.decision.accepted and not copy.seq:
+                copy.seq = 10**9
+
+    mail.deliver = changed
+
+
+def loses_mail():
+    now = _every(97)
+    _instead(lambda copy: [] if now() else [copy])
 
 
 def delivers_twice():
-    from peergate.service import mail
-
-    deliver, now = mail._deliver, _every(89)
-    mail._deliver = lambda *arguments: (now() and deliver(*arguments), deliver(*arguments))[1]
+    now = _every(89)
+    _instead(lambda copy: [copy, copy] if now() else [copy])
 
 
 def reorders():
-    from peergate.service import mail
+    now, kept = _every(83), []
 
-    deliver, now, kept = mail._deliver, _every(83), []
-
-    def late(call, *arguments):
+    def late(copy):
         if now():
-            kept.append(arguments)
-            return 10**9
-        if len(kept) > 8:
-            deliver(call, *kept.pop(0))
-        return deliver(call, *arguments)
+            kept.append(copy)
+            return []
+        if len(kept) <= 8:
+            return [copy]
+        kept[0].call = copy.call
+        return [kept.pop(0), copy]
 
-    mail._deliver = late
+    _instead(late)
 
 
 def leaks_holds():
@@ -47,9 +58,9 @@ def leaks_holds():
 
     hold = mail._hold
 
-    def leak(call, letter, recipient, decision):
-        mail._deliver(call, mail.Parcel(letter), recipient, None, None)
-        return hold(call, letter, recipient, decision)
+    def leak(copy):
+        mail.deliver([mail.Copy(copy.call, copy.parcel, copy.recipient, copy.decision, None)])
+        hold(copy)
 
     mail._hold = leak
 

@@ -25,10 +25,11 @@ from peergate.service.conversations import (
     seats,
     visible_turns,
 )
+from peergate.service.delivery import ON_DELIVERED, Copy
 from peergate.service.fanout import unknown_recipient
 from peergate.service.freezes import ALLOWED_WHILE_FROZEN
-from peergate.service.letters import Letter, Parcel
-from peergate.service.mail import ON_DELIVERED, check_letter, judge
+from peergate.service.letters import Letter, wrap
+from peergate.service.mail import check_letter, judge
 from peergate.service.members import Member
 from peergate.service.registry import Later, handles
 from peergate.wire.decision import Decision
@@ -64,7 +65,7 @@ def start(call: Call, request: ops.Start) -> Summary:
         until=conversations.lifetime(call),
         depth=depth_after(call, request.caused_by) if request.caused_by else 0,
     )
-    _stop(check_letter(call, caller, Parcel(_title(row, caller))))
+    _stop(check_letter(call, caller, wrap(_title(row, caller))))
     if len(closed := table.where("closed", root)) >= limits.conversations_kept:
         conversations.delete(call, min(closed.values(), key=lambda old: old.until), "conversations_kept")
     table.put(row.id, row)
@@ -80,7 +81,7 @@ def add(call: Call, request: ops.Add) -> Summary:
     agent = _agent(call, request.agent)
     if row.reason:
         raise Conflict(f"the conversation is closed ({row.reason})", code="conversation_closed")
-    _stop(check_letter(call, call.caller, Parcel(_title(row, call.caller))))
+    _stop(check_letter(call, call.caller, wrap(_title(row, call.caller))))
     if not seat_of(call, row.id, agent.name):
         _check_size(call, len(seats(call, row.id)) + 1)
         _seat(call, row, agent)
@@ -178,9 +179,12 @@ def _note_reading(call: Call, reader: Member, author: str) -> None:
 
 
 @ON_DELIVERED.add
-def _title_in_frame(call: Call, reader: Member, letter: Letter, _: int) -> None:
-    if letter.turn and (seat := seat_of(call, letter.turn.conversation, reader.name)) and seat.sees_title:
-        _note_reading(call, reader, call[CONVERSATIONS][seat.conversation].starter)
+def _title_in_frame(copies: list[Copy]) -> None:
+    for copy in copies:
+        if turn := copy.parcel.letter.turn:
+            call, reader = copy.call, copy.recipient
+            if (seat := seat_of(call, turn.conversation, reader.name)) and seat.sees_title:
+                _note_reading(call, reader, call[CONVERSATIONS][seat.conversation].starter)
 
 
 def _framed(row: Conversation, said: Said) -> Said:

@@ -1,17 +1,18 @@
 """Sending a message."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
 from peergate.service.arrivals import RECEIVED, depth_after, received_key
 from peergate.service.call import Call
+from peergate.service.delivery import Copy
 from peergate.service.fanout import check_copies, overall, route_to_all, unknown_recipient
-from peergate.service.letters import Letter, Parcel
-from peergate.service.mail import audit_letter, check_letter, route
+from peergate.service.letters import Letter, Parcel, wrap
+from peergate.service.mail import address, audit_letter, check_letter, route
 from peergate.service.members import Member
 from peergate.service.presence import is_busy
-from peergate.service.registry import foresees, handles
+from peergate.service.registry import Entangled, foresees, handles_runs
 from peergate.service.settings import may_list
 from peergate.service.topics import audience
 from peergate.store.cold import ColdTable
@@ -35,9 +36,18 @@ def _earlier_arrivals(call: Call, request: Send) -> Iterator[tuple[ColdTable[Any
         yield RECEIVED, received_key(call.caller, request.caused_by)
 
 
-@handles(SEND)
-def send(call: Call, request: Send) -> Receipt:
-    to_topic = request.to[0] == "#"
+@handles_runs(SEND, joins=lambda request: request.to[0] != "#" and not request.supersedes)
+def send(calls: Sequence[Call], requests: Sequence[Send]) -> list[Receipt]:
+    parcels = list(map(_parcel, calls, requests))
+    if len(calls) > 1 and len({(it.letter.sender, it.letter.to, it.digest) for it in parcels}) < len(calls):
+        raise Entangled
+    sent = list(map(_dispatch, calls, parcels))
+    if copies := [each for each in sent if type(each) is Copy]:
+        route(copies)
+    return [_receipt(each) if isinstance(each, Copy) else each for each in sent]
+
+
+def _parcel(call: Call, request: Send) -> Parcel:
     caused = request.in_reply_to or request.caused_by
     letter = Letter(
         request.id or new_id(),
@@ -45,7 +55,7 @@ def send(call: Call, request: Send) -> Receipt:
         request.to,
         request.text,
         call.now,
-        f"topic.{request.to[1:]}" if to_topic else subjects.DIRECT,
+        f"topic.{request.to[1:]}" if request.to[0] == "#" else subjects.DIRECT,
         request.data,
         request.in_reply_to,
         request.type,
@@ -57,24 +67,32 @@ def send(call: Call, request: Send) -> Receipt:
         supersedes=request.supersedes,
         fence=request.fence,
     )
-    parcel = Parcel(letter, not request.id)
+    return wrap(letter, not request.id)
+
+
+def _dispatch(call: Call, parcel: Parcel) -> Copy | Receipt:
+    """The copy for a direct recipient, or the receipt if there is nothing left to route."""
+    to = parcel.letter.to
     if refusal := check_letter(call, call.caller, parcel):
         return _unrouted(call, parcel, refusal)
-    if to_topic:
-        return _fan_out(call, parcel, audience(call, letter.to))
-    recipient = call.find_agent(letter.to)
-    if recipient is None:
-        return _unrouted(call, parcel, unknown_recipient(call, letter.to))
-    decision, seq, held = route(call, parcel, recipient)
+    if to[0] == "#":
+        return _fan_out(call, parcel, audience(call, to))
+    if recipient := call.find_agent(to):
+        return address(call, parcel, recipient)
+    return _unrouted(call, parcel, unknown_recipient(call, to))
+
+
+def _receipt(copy: Copy) -> Receipt:
+    call, parcel, recipient, decision, seq = copy.call, copy.parcel, copy.recipient, copy.decision, copy.seq
     busy = seq is not None and is_busy(call, recipient) and may_list(call, call.caller)
     return Receipt(
         outcome=decision.outcome,
         reason=decision.reason,
         rule=decision.rule,
         detail=decision.detail,
-        id=letter.id,
+        id=parcel.letter.id,
         seq=seq,
-        hold=held,
+        hold=copy.held,
         neutralised=parcel.inert.kinds if seq else (),
         busy=busy,
         unread=call[MAILBOXES].unread(recipient.uid) if busy else None,

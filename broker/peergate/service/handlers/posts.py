@@ -13,7 +13,7 @@ from peergate.service.arrivals import RECEIVED, received_key
 from peergate.service.call import Call
 from peergate.service.conversations import CONVERSATIONS, POSTS, STREAKS, Conversation, Streak, Taken, seat_of, seats
 from peergate.service.fanout import check_copies, overall, route_to_all
-from peergate.service.letters import Letter, Parcel, Turn
+from peergate.service.letters import Letter, Parcel, Turn, wrap
 from peergate.service.mail import audit_letter, check_letter
 from peergate.service.members import Member
 from peergate.service.registry import foresees, handles
@@ -40,7 +40,7 @@ def post(call: Call, request: Post) -> Posted:
         call.audit(refusal := _OUTSIDER if row else _UNKNOWN, id=id, ref=row.id if row else None)
         return Posted.of(refusal, id=id)
     others = _others(call, row.id)
-    parcel = Parcel(_letter(call, id, row, request, others), unseen=not request.id)
+    parcel = wrap(_letter(call, id, row, request, others), unseen=not request.id)
     if stopped := _closed(row) or check_letter(call, call.caller, parcel) or check_copies(call, parcel, len(others)):
         audit_letter(call, parcel, stopped, to=parcel.letter.to)
         return Posted.of(stopped, id=id, turns_left=_left(row), close_reason=row.reason)

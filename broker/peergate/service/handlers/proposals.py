@@ -9,10 +9,8 @@ from peergate.service import approval, grants, holds, proposals
 from peergate.service.arrivals import arrivals
 from peergate.service.call import Call
 from peergate.service.capabilities import gates, lacks
+from peergate.service.delivery import ON_DELIVERED, Copy
 from peergate.service.freezes import ALLOWED_WHILE_FROZEN
-from peergate.service.letters import Letter
-from peergate.service.mail import ON_DELIVERED
-from peergate.service.members import Member
 from peergate.service.policies import live_policy
 from peergate.service.proposals import Entry
 from peergate.service.registry import handles
@@ -43,13 +41,16 @@ REQUESTS = ColdTable("request", Request)
 
 
 @ON_DELIVERED.add
-def _keep_request(call: Call, recipient: Member, letter: Letter, _: int) -> None:
-    if letter.requested_actions or letter.type == "proposal":
-        action = letter.data.get("action") if isinstance(letter.data, dict) else None
-        kept = Request(
-            text=letter.text, evidence=letter.evidence, requested_actions=letter.requested_actions, action=action
-        )
-        call[REQUESTS].put(f"{recipient.uid} {letter.sender} {letter.id}", kept, ttl_s=call.limits.id_ttl_s)
+def _keep_requests(copies: list[Copy]) -> None:
+    for copy in copies:
+        letter = copy.parcel.letter
+        if letter.requested_actions or letter.type == "proposal":
+            action = letter.data.get("action") if isinstance(letter.data, dict) else None
+            kept = Request(
+                text=letter.text, evidence=letter.evidence, requested_actions=letter.requested_actions, action=action
+            )
+            key = f"{copy.recipient.uid} {letter.sender} {letter.id}"
+            copy.call[REQUESTS].put(key, kept, ttl_s=copy.call.limits.id_ttl_s)
 
 
 @handles(ops.PROPOSE)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from peergate.rules.settings import STRICTNESS, tighten
 from peergate.service.call import LIMITS, Call
 from peergate.service.chores import Items
-from peergate.service.letters import Letter, Parcel
+from peergate.service.letters import Letter, wrap
 from peergate.service.mail import BUCKETS, check_letter, judge
 from peergate.service.members import MEMBERS, Member
 from peergate.service.membership import ON_LEAVING, ON_REMOVED
@@ -94,7 +94,7 @@ def _end_allowance(call: Call, pair: Pair) -> None:
 def check_inbound(call: Call, request: ops.CheckInbound) -> Decision:
     recipient, sender = call.agent(request.agent), call.agent(request.sender)
     letter = Letter(id="", sender=sender.name, to=recipient.name, text="", sent_at=call.now)
-    return check_letter(call, sender, Parcel(letter)) or judge(call, sender, recipient, letter)
+    return check_letter(call, sender, wrap(letter)) or judge(call, sender, recipient, letter)
 
 
 @handles(ops.LIST_SETTINGS)

@@ -1,0 +1,93 @@
+"""Sends that are decided together come out as they would have one after another."""
+
+import asyncio
+import json
+import random
+
+import pytest
+
+from peergate.wire.subjects import BATCH_LIMIT
+
+ROLES = {"ada": {}, "open": {}, "full": {}, "held": {"permission_mode": "bypass"}}
+LIMITS = {"inbox_depth": 40, "holds_per_pair": 9, "pair_burst": 45, "pair_rate_per_s": 0.0001, "text_bytes": 50}
+
+
+def script(seed):
+    """Mostly plain sends, so that runs form, with now and then one of each kind that bears on another."""
+    chance, requests = random.Random(seed), []
+    for n in range(400):
+        to = chance.choices(["open", "full", "held", "nobody"], [3, 6, 2, 1])[0]
+        request = {"to": to, "text": f"/say {n}" if n % 7 else f"say {n}"}
+        if id := chance.choice([None, f"{n:026}", f"{chance.getrandbits(64):x}"]):
+            request["id"] = id
+        if requests and chance.random() < 0.06:
+            earlier = chance.choice(requests[-chance.choice([3, 400]) :])
+            twists = [{}, {"id": f"again{n}"}, {"text": "other"}, {"text": "x" * 51}, {"origin": "user"}, {"to": 7}]
+            request = earlier | chance.choice([*twists, {"id": f"newer{n}", "supersedes": earlier.get("id", "none")}])
+        requests.append(request)
+    return requests
+
+
+async def cast(team, side):
+    return {role: await team.stock(f"{role}-{side}", **profile) for role, profile in ROLES.items()}
+
+
+def encoded(request, side):
+    return json.dumps(request | {"to": f"{request['to']}-{side}"} if request["to"] != 7 else request).encode()
+
+
+async def all_at_once(client, payloads, batched):
+    if not batched:
+        return await asyncio.gather(*(client.raw("message.send", payload) for payload in payloads))
+    replies, answers = await client.nc.subscribe(f"peergate.reply.{client.tenant}.{client.name}.run.*"), {}
+    for start in range(0, len(payloads), BATCH_LIMIT):
+        lines = b"\n".join(payloads[start : start + BATCH_LIMIT])
+        await client.nc.publish(client.subject("batch.message.send"), lines, f"{replies.subject[:-1]}{start}")
+    while len(answers) < len(payloads):
+        reply = await replies.next_msg(15)
+        first, *lines = reply.data.split(b"\n")
+        answers.update(enumerate(map(json.loads, lines), int(reply.subject.rpartition(".")[2]) + int(first)))
+    return [answers[place] for place in range(len(payloads))]
+
+
+def gist(answer):
+    return answer["error"]["code"] if "error" in answer else (answer["reason"], answer.get("neutralised"))
+
+
+async def what_came_of_it(team, clients):
+    mail = {role: [each["text"] for each in await clients[role].messages()] for role in ROLES}
+    records = [record for record in await team.audit(op="message.send") if record.actor == clients["ada"].name]
+    return mail, [(record.outcome, record.reason, record.digest) for record in records]
+
+
+@pytest.mark.parametrize("batched", [True, False])
+@pytest.mark.parametrize("seed", range(3))
+async def test_one_callers_run(team, seed, batched):
+    await team.operator.set_limits(**LIMITS)
+    requests = script(seed)
+    apart, together = await cast(team, "a"), await cast(team, "b")
+    expected = [await apart["ada"].raw("message.send", encoded(request, "a")) for request in requests]
+    answers = await all_at_once(together["ada"], [encoded(request, "b") for request in requests], batched)
+    assert list(map(gist, answers)) == list(map(gist, expected))
+    assert {"inbox_full", "rate_limited"} <= {answer.get("reason") for answer in answers}
+    assert await what_came_of_it(team, together) == await what_came_of_it(team, apart)
+
+
+async def test_a_run_of_many_callers_keeps_each_answer_and_letter_with_its_sender(team):
+    await team.operator.set_limits(inbox_depth=50)
+    bob, senders = await team.stock("bob"), [await team.stock(f"s{n}") for n in range(20)]
+
+    async def talk(client):
+        return [await client.send("bob", f"{client.name} {n}", id=f"m{n}") for n in range(3)]
+
+    receipts = await asyncio.gather(*map(talk, senders))
+    accepted = {
+        receipt["seq"]: (client.name, receipt["id"], f"{client.name} {n}")
+        for client, three in zip(senders, receipts, strict=True)
+        for n, receipt in enumerate(three)
+        if receipt["outcome"] == "accepted"
+    }
+    assert len(accepted) == 50
+    assert {each["seq"]: (each["sender"], each["id"], each["text"]) for each in await bob.messages()} == accepted
+    times = [record.at for record in await team.audit(op="message.send")]
+    assert times == sorted(set(times)) and len(times) == 60
