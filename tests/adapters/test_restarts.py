@@ -1,6 +1,7 @@
 """Nothing is lost, doubled or taken for the user's when a sidecar, a gateway or the broker stops half-way."""
 
 import signal
+from pathlib import Path
 
 import anyio
 import pytest
@@ -87,6 +88,24 @@ async def test_a_scope_that_the_broker_has_just_called_protected_stays_closed(ow
     user.kill_sidecar()
     own_team.broker.stop(signal.SIGKILL)
     assert line.ask("send", **DRAFT)["verdict"] == "deny"
+
+
+@pytest.mark.parametrize("learnt_from", ["heartbeat", "send", "inbound", "scope_claim", "scope_show"])
+async def test_a_scope_that_only_a_lease_protects_stays_closed(own_team, join, learnt_from):
+    user, bob = await join(own_team, "hermes"), await own_team.agent("bob")
+    line = user.line()
+    assert line.ask("send", **DRAFT)["verdict"] == "go"
+    await bob.claim("slack:C1")
+    if learnt_from == "heartbeat":
+        await eventually(lambda: "slack:c1" in Path(user.seat.folder, "protected.json").read_text(), timeout=5)
+    elif learnt_from.startswith("scope_"):
+        line.ask("call", session="s", tool=learnt_from, args={"scope": "slack:C1"})
+    else:
+        line.ask(learnt_from, place=CHAT)
+    user.kill_sidecar()
+    own_team.broker.stop(signal.SIGKILL)
+    places = [CHAT, CHAT | {"thread": "7"}, CHAT | {"chat": None}, CHAT | {"chat": "C3"}]
+    assert [line.ask("send", place=place, text="x")["verdict"] for place in places] == ["deny"] * 3 + ["go"]
 
 
 async def test_an_ask_that_outlives_its_sidecar_is_sent_once_and_its_answer_is_a_peers(team, join):

@@ -262,6 +262,8 @@ class Desk:
                 self.turns.hear(other, reading.causes)
         if request.tool in ("scope_claim", "scope_release") and reading.facts.get("outcome") == "accepted":
             self._sends.lease(request.args["scope"], reading.facts if request.tool == "scope_claim" else None)
+        if request.tool in ("scope_claim", "scope_show") and any(map(reading.facts.get, ("holder", "protected"))):
+            await self.uplink.learn(reading.facts["scope"])
         if subject := reading.facts.get(_FOLLOWED.get(request.tool, "")):
             self._expected.add(subject, name)
         self._announced.remove(request.tool, request.args)

@@ -11,7 +11,6 @@ from urllib.parse import quote
 from msgspec import DecodeError, Struct, json
 from msgspec.structs import replace
 
-from peergate.client.scopes import is_protected
 from peergate.home import write_private
 from peergate.wire.errors import PeergateError, Unavailable
 from peergate.wire.ops.reservations import COMPLETE, GUARD, Complete, Guard, Result, SendDecision
@@ -87,9 +86,10 @@ class Sends:
         scope = scope_of(request.place)
         try:
             status = await self._uplink.call(SHOW_SCOPE, ShowScope(scope=scope))
+            if status.protected:
+                await self._uplink.learn(scope, status.lease.expires_at if status.lease else None)
             if not status.protected or request.event is None:
                 return go()
-            await self._learn(status.scope)
             key = f"event:{request.event}"
             holds = status.policy and status.policy.non_owner is NonOwner.HOLD
             if holds and status.writer not in (None, self._uplink.seat.name):
@@ -169,13 +169,8 @@ class Sends:
             GUARD, Guard(scope=scope, fence=fence, runtime=self._uplink.seat.runtime, **fields)
         )
         if decision.protected:
-            await self._learn(scope)
+            await self._uplink.learn(scope)
         return decision
-
-    async def _learn(self, scope: str) -> None:
-        """The broker has called this scope protected, so an outage before the next heartbeat must find it closed."""
-        if not (self._uplink.protected and is_protected(self._uplink.protected, scope)):
-            await self._uplink.refresh()
 
     def release(self, hold: str) -> None:
         """It stays on disk until a gateway has tried it, since the notice of its release comes only once."""
@@ -212,12 +207,9 @@ class Sends:
         return key
 
     def _offline(self, scope: str, error: Unavailable) -> Reply:
-        known = self._uplink.protected
-        if known is None:
+        if self._uplink.closed.known is None:
             return deny(f"{error.message}, and it is not known which scopes are protected, so nothing is sent.")
-        # A send that names no chat may be going to any protected one.
-        inside = [name for name in (*known.modes, *known.frozen) if scope.endswith("*") and name.startswith(scope[:-1])]
-        if any(is_protected(known, name) for name in (scope, *inside)):
+        if self._uplink.closed.covers(scope):
             return deny(f"{error.message}, and {scope} is protected, so nothing is sent there.")
         return go()
 

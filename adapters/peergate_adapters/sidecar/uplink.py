@@ -5,23 +5,23 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 
 import anyio
 from anyio.abc import TaskStatus
-from msgspec import DecodeError, json
 
 import peergate
 from peergate.client import project as project_file
-from peergate.home import Home, write_private
+from peergate.home import Home
 from peergate.wire.errors import PeergateError, Unavailable
 from peergate.wire.operation import Operation, Q, R
 from peergate.wire.ops.attestation import ATTEST, Attest
 from peergate.wire.ops.identity import PermissionMode
 from peergate.wire.ops.roster import SET_PRESENCE, Activity, SetPresence
-from peergate.wire.ops.scope_policies import LIST_PROTECTED, Protected
 from peergate.wire.ops.settings import REPORT, Report
 from peergate_adapters.seat import Seat
+from peergate_adapters.sidecar.closed import Closed
 from peergate_adapters.sidecar.protocol import About
 
 log = logging.getLogger(__name__)
@@ -46,12 +46,8 @@ class Uplink:
         self.on_new_credential: list[Callable[[], None]] = []
         """The name may have been revoked and added again, and is then a new agent with a new mailbox."""
         self._credential = b""
-        self.protected: Protected | None = None
-        self._cache = Path(seat.folder, "protected.json")
-        with contextlib.suppress(OSError, DecodeError):
-            self.protected = json.decode(self._cache.read_bytes(), type=Protected)
+        self.closed = Closed(Path(seat.folder, "protected.json"))
         self._attested: About | None = None
-        self._revision: int | None = None
         self._presence: tuple[Activity, float] | None = None
         self._wanted: tuple[bool, str | None] | None = None
         self._reported: tuple[bool, str | None] | None = None
@@ -92,6 +88,12 @@ class Uplink:
     async def refresh(self) -> None:
         if self.agent and not self.trouble:
             await self._beat(self.agent)
+
+    async def learn(self, scope: str, lease_end: datetime | None = None) -> None:
+        """The broker has called this scope protected, so an outage before the next heartbeat must find it closed."""
+        if self.closed.note(scope, lease_end):
+            # What protects it may cover other scopes too.
+            await self.refresh()
 
     async def run(self, task_status: TaskStatus[None]) -> None:
         self.trouble = "the sidecar is still connecting"
@@ -141,6 +143,7 @@ class Uplink:
         async with self._beating:
             try:
                 await self._attest(agent)
+                await self.closed.update(agent)
                 await self._report(agent)
                 await self._show_presence(agent)
                 self.trouble = None
@@ -158,15 +161,8 @@ class Uplink:
                 open_paths=shown.open_paths,
                 version=shown.version,
             )
-            revision = (await agent.call(ATTEST, attest)).revision
+            await agent.call(ATTEST, attest)
             self._attested = about
-            if revision == self._revision:
-                return
-        protected = await agent.call(LIST_PROTECTED, LIST_PROTECTED.request())
-        self._revision = protected.revision
-        if protected != self.protected:
-            self.protected = protected
-            write_private(self._cache, json.encode(protected).decode())
 
     async def _report(self, agent: "peergate.Agent") -> None:
         if not (wanted := self._wanted) or wanted == self._reported:
@@ -195,4 +191,4 @@ class Uplink:
     def _lost(self, error: PeergateError) -> None:
         if error.message != self.trouble:
             log.warning("%s", error.message)
-        self.trouble, self._presence, self._revision = error.message, None, None
+        self.trouble, self._presence = error.message, None

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from functools import partial
 
 import anyio
@@ -17,12 +18,11 @@ from peergate.client.mail import Mail
 from peergate.client.ownership import LeaseLost, NotAccepted, Ownership, Sending, milliseconds, sending
 from peergate.wire.envelope import Envelope, Notice
 from peergate.wire.errors import PeergateError
-from peergate.wire.operation import Query
 from peergate.wire.ops import attestation, reservations, scope_policies, scopes
 from peergate.wire.ops.reservations import Result, SendDecision
-from peergate.wire.ops.scope_policies import Protected, ScopeMode
+from peergate.wire.ops.scope_policies import ANY_SURFACE, Protected, ScopeMode
 from peergate.wire.ops.scopes import LeaseDecision
-from peergate.wire.scope_names import lineage, most_specific, nested, parse_scope, unalias
+from peergate.wire.scope_names import lineage, nested, parse_scope, surface_of, unalias
 
 _LEASE_S = scopes.DEFAULT_LEASE_MS / 1000
 _RESERVATION_S = reservations.DEFAULT_RESERVATION_MS / 1000
@@ -37,7 +37,15 @@ def is_protected(known: Protected, scope: str) -> bool:
     scope = unalias(parse_scope(scope), known.aliases.get)
     if known.all_frozen or not set(known.frozen).isdisjoint(lineage(scope)):
         return True
-    return most_specific(scope, known.modes.get) in (ScopeMode.ENFORCE, ScopeMode.FROZEN)
+    now = datetime.now(UTC)
+    if any(now < known.crowded.get(surface, now) for surface in (surface_of(scope), ANY_SURFACE)):
+        return True
+    for name in lineage(scope):
+        if now < known.leased.get(name, now):
+            return True
+        if name in known.modes:
+            return known.modes[name] in (ScopeMode.ENFORCE, ScopeMode.FROZEN)
+    return False
 
 
 class Scopes(Mail):
@@ -152,7 +160,7 @@ class Scopes(Mail):
         return await self.call(attestation.ATTEST, request)
 
     async def protected_scopes(self) -> Protected:
-        return await self.call(scope_policies.LIST_PROTECTED, Query())
+        return await self.call(scope_policies.LIST_PROTECTED, scope_policies.ListProtected())
 
     async def show_scope(self, scope: str) -> scope_policies.ScopeStatus:
         return await self.call(scope_policies.SHOW_SCOPE, scope_policies.ShowScope(scope=scope))

@@ -83,6 +83,12 @@ def lineage(scope: str) -> tuple[str, ...]:
     return tuple(names)
 
 
+def surface_of(scope: str) -> str:
+    """Of a parsed scope. It is empty for a name that has none."""
+    surface, colon, _ = scope.partition(":")
+    return surface if colon else ""
+
+
 def most_specific(scope: str, lookup: Callable[[str], T | None]) -> T | None:
     """What `lookup` has for the scope, or else for the nearest scope that encloses it."""
     for name in lineage(scope):

@@ -3,6 +3,7 @@
 import heapq
 from itertools import islice
 
+from peergate.service import leased_scopes
 from peergate.service.attestation import adapters
 from peergate.service.call import Call
 from peergate.service.freezes import FREEZES, frozen
@@ -11,7 +12,6 @@ from peergate.service.registry import handles
 from peergate.service.scope_policies import COUNTERS, POLICIES, PROOFS, governing, resolve
 from peergate.service.scope_status import in_full, status
 from peergate.wire.errors import NotFound
-from peergate.wire.operation import Query
 from peergate.wire.ops import scope_policies as ops
 from peergate.wire.ops.attestation import PROVE, Proof, Prove
 
@@ -34,14 +34,20 @@ def list_scopes(call: Call, request: ops.ListScopes) -> ops.ScopeList:
 
 
 @handles(ops.LIST_PROTECTED)
-def list_protected(call: Call, _: Query) -> ops.Protected:
-    policies = call[POLICIES].values()
+def list_protected(call: Call, request: ops.ListProtected) -> ops.Protected:
+    revision = call[COUNTERS].get("revision") or 0
+    changed = revision != request.revision
+    policies = call[POLICIES].values() if changed else ()
+    freezes = call[FREEZES].where("kind", "scope").values() if changed else ()
+    leased, crowded = leased_scopes.listing(call)
     return ops.Protected(
-        revision=call[COUNTERS].get("revision") or 0,
+        revision=revision,
         modes={policy.scope: policy.mode for policy in policies},
         aliases={alias: policy.scope for policy in policies for alias in policy.aliases},
-        frozen=[freeze.target for freeze in call[FREEZES].where("kind", "scope").values()],
+        frozen=[freeze.target for freeze in freezes],
         all_frozen=bool(frozen(call, call.caller)),
+        leased=leased,
+        crowded=crowded,
     )
 
 

@@ -1,10 +1,10 @@
 """What an operator sets for a scope, and how a scope stands now."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Annotated
 
-from msgspec import UNSET, Meta, UnsetType
+from msgspec import UNSET, Meta, UnsetType, field
 
 from peergate.wire.names import Name, normalise, parse_name
 from peergate.wire.operation import Operation, Query, Reply, Role
@@ -12,6 +12,9 @@ from peergate.wire.ops.attestation import Attestation, Proof
 from peergate.wire.ops.freezes import Freeze
 from peergate.wire.ops.scopes import Lease, Scoped
 from peergate.wire.scope_names import Scope, parse_scope
+
+LISTED_LEASES = 1000
+ANY_SURFACE = "*"
 
 
 class ScopeMode(StrEnum):
@@ -127,14 +130,35 @@ class ScopeList(Reply, frozen=True, kw_only=True):
     more: bool
 
 
+class ListProtected(Query, frozen=True, kw_only=True):
+    """If the answer has the `revision` given, its `modes`, `aliases` and `frozen` are empty: keep those you have."""
+
+    revision: int | None = None
+
+
 class Protected(Reply, frozen=True, kw_only=True):
-    """Each policy's mode. The most specific applies, unless a scope in `frozen` encloses it or the caller is frozen."""
+    """Each policy's mode. The most specific applies, unless a scope in `frozen` encloses it or the caller is frozen.
+
+    `leased` has up to 1,000 scopes that only a lease protects. Each is closed until the time given, with those inside
+    it that have no policy between. A surface whose leases did not fit is in `crowded`, and is closed whole: "" stands
+    for names with no surface, and "*" for every name. These two change without `revision`.
+    """
 
     revision: int
     modes: dict[str, ScopeMode]
     aliases: dict[str, str]
     frozen: list[str]
     all_frozen: bool
+    leased: dict[str, datetime] = field(default_factory=dict)
+    crowded: dict[str, datetime] = field(default_factory=dict)
+
+
+def closed_until(lease_end: datetime) -> datetime:
+    """One to two hours later, since a holder may go on renewing while only the adapter is cut off.
+
+    It is a whole hour, so that a renewal seldom changes it, and it says nothing of the clock that made the fence.
+    """
+    return lease_end.replace(minute=0, second=0, microsecond=0) + timedelta(hours=2)
 
 
 PROTECT = Operation("scope.protect", Protect, ScopePolicy, Role.OPERATOR, "Set or change a scope's policy.")
@@ -146,5 +170,9 @@ LIST_SCOPES = Operation(
     "scope.list", ListScopes, ScopeList, Role.OPERATOR, "List the scopes that have a policy, a lease or a freeze."
 )
 LIST_PROTECTED = Operation(
-    "scope.protected", Query, Protected, Role.ANYONE, "List what an adapter must keep closed if the broker is lost."
+    "scope.protected",
+    ListProtected,
+    Protected,
+    Role.ANYONE,
+    "List what an adapter must keep closed if the broker is lost.",
 )
