@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
+import anyio
 from msgspec.structs import replace
 
 from peergate.client.base import one_of, several
@@ -13,10 +14,13 @@ from peergate.client.memory import MemoryReview
 from peergate.client.oversight import ActionOversight
 from peergate.client.roster import RosterReader
 from peergate.client.scope_admin import ScopeAdmin
+from peergate.wire.errors import Unavailable
 from peergate.wire.ops import audit, holds, identity, limits, settings
 from peergate.wire.ops.holds import Hold, Settled
 from peergate.wire.ops.identity import PermissionMode
 from peergate.wire.ops.settings import Mode
+
+_RECORDS_A_TURN = 64
 
 
 class Operator(MemoryReview, DelegationOversight, ActionOversight, RosterReader, ConversationReader, ScopeAdmin):
@@ -86,14 +90,23 @@ class Operator(MemoryReview, DelegationOversight, ActionOversight, RosterReader,
         page = await self.call(audit.READ_AUDIT, request)
         request = replace(request, before=request.before or page.head_seq + 1)
         while page.cursor is not None:
-            # The broker reads the next page meanwhile. Its request leaves on the second turn of the event loop.
-            ahead = asyncio.ensure_future(self.call(audit.READ_AUDIT, replace(request, after=page.cursor)))
+            # The broker reads the next page meanwhile.
+            request = replace(request, after=page.cursor)
+            ahead = asyncio.ensure_future(self.call(audit.READ_AUDIT, request))
             try:
-                for _ in range(2):
-                    await asyncio.sleep(0)
-                for record in page.records:
+                for number, record in enumerate(page.records):
+                    # A reader may never wait for anything, and the call moves only while the event loop turns.
+                    if not (number % _RECORDS_A_TURN or ahead.done()):
+                        await asyncio.sleep(0)
                     yield record
-                page = await ahead
+                deadline = anyio.current_time() + self.connection.timeout
+                try:
+                    page = await ahead
+                except Unavailable:
+                    # The time that the reader took is not the broker's.
+                    if (left := deadline - anyio.current_time()) <= 0:
+                        raise
+                    page = await self.call(audit.READ_AUDIT, request, timeout=left)
             finally:
                 if not ahead.cancel() and not ahead.cancelled():
                     ahead.exception()
