@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -17,6 +18,7 @@ from peergate.wire.ops.messages import ACK, READ_INBOX, Ack, ReadInbox
 from peergate_adapters.sidecar.turns import Cause
 
 _QUIET_S = 2
+_COUNT_ROOM = 16
 
 
 class Caller(Protocol):
@@ -25,7 +27,7 @@ class Caller(Protocol):
 
 @dataclass
 class Item:
-    """An unread message or notice, without its text. A notice has no `sender`."""
+    """An unread message, without its text, or a notice, which has no `sender`."""
 
     seq: int
     sender: str | None
@@ -33,6 +35,8 @@ class Item:
     about: str | None
     """The id that a message answers, or the hold or agent that a notice is about."""
     verdict: bool = False
+    words: str | None = None
+    """What a notice says."""
     seen_at: float = field(default_factory=time.monotonic)
     taken: bool = False
     wakes: int = 0
@@ -116,12 +120,21 @@ class Mailroom:
         return letter
 
     async def take(self, items: Iterable[Item], room: int, *, stretch: bool = False) -> Reading:
-        """As many as fit in `room` characters. With `stretch` the first always fits. None is ever cut."""
-        reading, parts, left = Reading(""), list[str](), list(items)
+        """As many as fit in `room` characters. With `stretch` the first always fits. None is ever cut.
+
+        Notices in the same words are shown once, so that the many which a flood leaves do not bury the mail.
+        """
+        reading, parts, left = Reading(""), list[str](), deque(items)
+        said: dict[str | None, int] = {}
+        repeats = Counter[int]()
         try:
             while left:
                 item = left[0]
-                if not item.taken and (letter := await self.fetch(item)) and not item.taken:
+                if not item.taken and item.words in said:
+                    item.taken = True
+                    reading.seqs.append(item.seq)
+                    repeats[said[item.words]] += 1
+                elif not item.taken and (letter := await self.fetch(item)) and not item.taken:
                     text = _shown(letter)
                     if len(text) > room and (parts or not stretch):
                         break
@@ -131,10 +144,14 @@ class Mailroom:
                     if isinstance(letter, Envelope):
                         reading.heard = True
                         reading.causes.append(Cause(letter.sender, letter.id, letter.sent_at.timestamp()))
-                del left[0]
+                    else:
+                        said[letter.detail], room = len(parts) - 1, room - _COUNT_ROOM
+                left.popleft()
         except BaseException:
             self.give_back(reading.seqs)
             raise
+        for place, more in repeats.items():
+            parts[place] += f" ({more + 1} times)"
         if left:
             if not parts:
                 left[0].wake = False
@@ -160,7 +177,7 @@ class Mailroom:
 
 def _notice_item(notice: Notice) -> Item:
     verdict = notice.state in ("released", "approved", "denied")
-    return Item(notice.seq, None, notice.wake, notice.hold or notice.ref or notice.sender, verdict)
+    return Item(notice.seq, None, notice.wake, notice.hold or notice.ref or notice.sender, verdict, notice.detail)
 
 
 def _shown(letter: Envelope | Notice) -> str:

@@ -5,12 +5,12 @@ import os
 import signal
 from functools import partial
 
-import nats
 import pytest
 from nats.errors import NoRespondersError
 
 import peergate
 from peergate.bus import frames
+from support.flooding import flood_until_muted_twice
 from support.team import eventually
 
 LARGE = json.dumps({"to": "nobody", "text": "x" * 250_000}).encode()
@@ -62,19 +62,6 @@ async def test_nats_drops_a_flooders_calls_for_a_second_and_nobody_elses(team, k
     await eventually(lambda: heard(ada))
     assert "flooding" in [json.loads((await notices.next_msg()).data)["reason"] for _ in range(notices.pending_msgs)]
     assert not ada.errors
-
-
-async def flood_until_muted_twice(team, name):
-    client = await team.stock(name)
-
-    async def muted_twice():
-        with contextlib.suppress(nats.errors.Error, OSError, RuntimeError):
-            client.nc._transport.write(frames.encode(client.subject("message.send").encode(), b"{") * 20_000)
-            await client.nc.flush(5)
-        return [record for record in await team.audit(op="request.mute") if record.sender == name][1:]
-
-    [record] = await eventually(muted_twice, timeout=30)
-    return client, record
 
 
 async def admitted(team, name):

@@ -1,6 +1,7 @@
 """peergate's tools over MCP's standard input and output: through a seat's sidecar, or straight to the broker."""
 
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -12,6 +13,7 @@ import peergate
 from peergate.home import Home
 from peergate_adapters.line import Line
 from peergate_adapters.mailroom import Mailroom, Reading
+from peergate_adapters.mcp.redial import Redial
 from peergate_adapters.sidecar.turns import Turn
 from peergate_adapters.toolbox import ASK_S, Toolbox, described
 
@@ -32,12 +34,16 @@ async def through_sidecar(seat: str) -> None:
     await _serve(call)
 
 
-async def direct(agent: peergate.Agent, home: Home) -> None:
+async def direct(agent: peergate.Agent, home: Home, creds: Path, url: str) -> None:
     """For a client with no hooks. Mail is acknowledged once the result that carries it has been written."""
-    mailroom = Mailroom(agent)
-    toolbox, turn = Toolbox(agent, mailroom, home, agent.tenant), Turn()
-    agent.watchers.append(mailroom.stir)
+    broker = Redial(agent, creds, url)
+    mailroom = Mailroom(broker)
+    toolbox, turn = Toolbox(broker, mailroom, home, agent.tenant), Turn()
     owed: dict[object, list[int]] = {}
+
+    def start_over() -> None:
+        mailroom.start_over()
+        owed.clear()
 
     async def call(name: str, args: dict[str, Any], request_id: object) -> Reading:
         nonlocal turn
@@ -57,7 +63,8 @@ async def direct(agent: peergate.Agent, home: Home) -> None:
             mailroom.give_back(seqs)
 
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(mailroom.run, agent.connection.listen)
+        tasks.start_soon(broker.run, mailroom.stir, start_over)
+        tasks.start_soon(mailroom.run, broker.listen)
         await _serve(call, written)
         tasks.cancel_scope.cancel()
 

@@ -38,11 +38,15 @@ class Actions:
             )
             begun = await self._uplink.call(BEGIN, begin)
         except Unavailable as error:
+            if self._uplink.closed.frozen:
+                return deny(f"{error.message}, and an operator had frozen this agent, so no tool may run.")
             if request.tool in PEER_SENDS:
                 return deny(f"{error.message}, so nothing is sent to a peer.")
             if turn.peer and not is_harmless(request.tool):
                 return deny(f"{error.message}, so nothing that a peer caused may run. Your user can ask for it.")
             return go()
+        if begun.reason == "frozen" and not self._uplink.closed.frozen:
+            await self._uplink.refresh()
         if begun.run:
             self._open.setdefault(request.session, {})[request.call] = begun
         return self._verdict(begun)

@@ -24,6 +24,11 @@ class Closed:
         self._noted: dict[str, datetime] = {}
         """What decisions have shown since the list was last asked for, which its answer may be too old to have."""
 
+    @property
+    def frozen(self) -> bool:
+        """Whether this agent itself was."""
+        return bool(self.known and self.known.all_frozen)
+
     def covers(self, scope: str) -> bool:
         """A send that names no chat may be going to any protected one."""
         if (known := self.known) is None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from peergate.cli.session import as_agent, home, run
+from peergate.cli.session import as_agent, home, run, target
 from peergate.client.agent import Agent
 from peergate_adapters.seat import Seat
 
@@ -34,4 +34,4 @@ async def mcp(agent: Agent) -> None:
     """
     from peergate_adapters.mcp import server
 
-    await server.direct(agent, home())
+    await server.direct(agent, home(), *target("agent"))
