@@ -74,7 +74,6 @@ async def breadth(bench, size):
 @family(10_000, "leases")
 async def scopes(bench, size):
     (ada, stock), operator = await both(bench, "ada"), await bench.team.stock("operator")
-    await bench.operator.set_limits(leases_per_agent=10**6)
     await bench.operator.protect("slack:C1", owner="ada")
 
     def scope():
@@ -114,7 +113,20 @@ async def scopes(bench, size):
         CLI=lambda: bench.cli("freeze", "--scope", "slack:C1"),
         console=lambda: bench.console("freeze.set", scope="slack:C1"),
     )
+    await bench.operator.unfreeze(scope="slack:C1")
+    await bench.team.add("bob")
+    await bench.once("change a setting", "SDK", bench.operator.protect("slack:C1", non_owner="hold"))
+    endings = {
+        "name another owner": lambda: bench.operator.protect("slack:C1", owner="bob"),
+        "take the channel over": lambda: bench.operator.take_over("slack:C1"),
+    }
+    for job, end in endings.items():
+        await bench.once(job, "SDK", end())
+        await bench.operator.protect("slack:C1", owner="ada")
+        await each(claim, range(size))
     await bench.once("revoke the holder", "SDK", bench.operator.revoke_agent("ada"))
+    await each(lambda n: bench.operator.protect(f"slack:P{n}", owner="bob"), range(size))
+    await bench.once("revoke the owner of as many policies", "SDK", bench.operator.revoke_agent("bob"))
 
 
 @family(100_000, "memory records")

@@ -44,9 +44,9 @@ class Scratch:
             self.seat = Seat.read(path)
         return done
 
-    def hook(self, event, session="s", env=None, **fields):
+    def hook(self, event, session="s", env=None, timeout=120, **fields):
         event = {"hook_event_name": event, "session_id": session, "cwd": str(self.work)} | fields
-        return self.run(HOOK, input=json.dumps({"permission_mode": "default"} | event), env=env)
+        return self.run(HOOK, input=json.dumps({"permission_mode": "default"} | event), env=env, timeout=timeout)
 
     def line(self, **about):
         return Line(str(self.seat.path), {"hooks": ["tool", "send", "inbound"]} | about)

@@ -108,9 +108,13 @@ def _token(request: Request) -> str:
     return token if scheme.lower() == "bearer" else ""
 
 
+def offers(operation: Operation[Any, Any]) -> bool:
+    return not issubclass(operation.request, Change) or operation.name in CHANGES
+
+
 def _offered(name: str) -> Operation[Any, Any]:
     operation = CATALOG.get(name)
-    if operation is None or (issubclass(operation.request, Change) and name not in CHANGES):
+    if operation is None or not offers(operation):
         raise Forbidden(f"the console does not offer {quote(name)}")
     return operation
 
