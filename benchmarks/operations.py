@@ -3,8 +3,8 @@
     ./dev bench operations [--only scope. hold.list ...] [--via stock SDK ...] [--size 1000] [--rounds 3] [--check]
 
 The usual tenant has `size` each of agents, runtimes, settings, unread messages, holds, leases, reservations, scope
-policies, proposals, grants, actions, delegations, memories, conversations and topics, a tenth as many freezes and rules,
-and the audit trail of all that. The two tenants take turns.
+policies, proposals, grants, actions, delegations, memories, conversations and topics, a tenth as many freezes and
+rules, and the audit trail of all that. The two tenants take turns.
 
 Growth is due only as far as the answer is longer, unless a case says that its job is larger. The worst wait is a
 bystander's, during the first round in the large tenant, when nothing is cached.

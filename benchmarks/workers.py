@@ -22,7 +22,7 @@ HERE = Path(__file__).resolve().parent
 # Each gets the same accelerators as peergate, where it can use them.
 ALTERNATIVES = {
     "agentmesh": ("agentmesh-message-bus==3.7.0", "redis[hiredis]<5", "uvloop"),
-    "faststream": ("faststream[nats]==0.7.8", "pydantic", "redis[hiredis]", "uvloop"),
+    "faststream": ("faststream[nats]==0.7.9", "pydantic", "redis[hiredis]", "uvloop"),
     "a2a": ("a2a-sdk[http-server]==1.4.1", "uvicorn", "httptools", "uvloop"),
 }
 _CONCURRENCIES = (4, 16, 64, IN_FLIGHT)

@@ -1,11 +1,11 @@
-FROM python:3.13-slim AS build
+FROM python:3.15-slim AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY broker broker
 COPY adapters adapters
 RUN python -m venv /opt/peergate && /opt/peergate/bin/pip install --no-cache-dir -c constraints.txt .
 
-FROM python:3.13-slim
+FROM python:3.15-slim
 # `peergate restore` reads a backup's snapshot with a Redis of its own.
 RUN apt-get update && apt-get install -y --no-install-recommends redis-server && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/peergate /opt/peergate

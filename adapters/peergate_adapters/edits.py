@@ -73,7 +73,7 @@ class Change(Struct, frozen=True, kw_only=True):
         shown = [line for line in changed if not {("+", line[1:].rstrip(",")), ("-", line[1:].rstrip(","))} <= bare]
         return "\n".join([f"edit {self.path}", *(f"  {line}" for line in shown)])
 
-    def reverse(self) -> "Change":
+    def reverse(self) -> Change:
         """What takes this back. Whatever the user has changed since stays."""
         now = read(Path(self.path))
         if self.path.endswith(_COPY) and read(Path(self.path.removesuffix(_COPY))) != self.unless:

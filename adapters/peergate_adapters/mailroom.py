@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import anyio
+from msgspec import Struct
 
 from peergate.rules.inert import neutralise
 from peergate.wire.envelope import Envelope, Notice
 from peergate.wire.errors import PeergateError
-from peergate.wire.operation import Operation, Q, R
+from peergate.wire.operation import Operation, Query
 from peergate.wire.ops.messages import ACK, READ_INBOX, Ack, ReadInbox
 from peergate_adapters.sidecar.turns import Cause
 
@@ -22,7 +23,7 @@ _COUNT_ROOM = 16
 
 
 class Caller(Protocol):
-    async def call(self, operation: Operation[Q, R], request: Q) -> R: ...
+    async def call[Q: Query, R: Struct](self, operation: Operation[Q, R], request: Q) -> R: ...
 
 
 @dataclass

@@ -40,7 +40,11 @@ def offered():
     """All that there is to time, read from the catalog and from each interface."""
     return {
         *(f"stock {name}" for name in CATALOG),
-        *(f"SDK {each.__qualname__}" for kind in (peergate.Agent, peergate.Operator) for each in _methods(kind).values()),
+        *(
+            f"SDK {each.__qualname__}"
+            for kind in (peergate.Agent, peergate.Operator)
+            for each in _methods(kind).values()
+        ),
         *(f"CLI {name}" for name in _COMMANDS),
         *(f"MCP {name}" for name in described()),
         *(f"hook {name}" for name in EVENTS),

@@ -13,20 +13,19 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from functools import cache, partial, wraps
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import Any, Protocol, cast
 
 import anyio.lowlevel
 from anyio.abc import TaskStatus
 from anyio.from_thread import BlockingPortal, start_blocking_portal
+from msgspec import Struct
 
 from peergate.client import session
 from peergate.client.actions import Gated
 from peergate.client.asking import Answer
-
-if TYPE_CHECKING:
-    from peergate.wire.envelope import Envelope, Notice
-    from peergate.wire.operation import Operation, Q, R
-    from peergate.wire.ops.messages import Receipt
+from peergate.wire.envelope import Envelope, Notice
+from peergate.wire.operation import Operation, Query
+from peergate.wire.ops.messages import Receipt
 
 _END = object()
 
@@ -34,14 +33,14 @@ _END = object()
 class Message(Protocol):
     """See `peergate.Message`."""
 
-    envelope: "Envelope"
+    envelope: Envelope
     id: str
     seq: int
     sender: str
     text: str
     prompt: str
 
-    def reply(self, text: str, **options: Any) -> "Receipt": ...
+    def reply(self, text: str, **options: Any) -> Receipt: ...
     def ack(self) -> None: ...
     def original(self) -> str: ...
     def __getattr__(self, name: str) -> Any: ...
@@ -53,16 +52,18 @@ class Client(Protocol):
     name: str
     tenant: str
 
-    def call(self, operation: "Operation[Q, R]", request: "Q", *, timeout: float | None = None) -> "R": ...
+    def call[Q: Query, R: Struct](
+        self, operation: Operation[Q, R], request: Q, *, timeout: float | None = None
+    ) -> R: ...
     def __getattr__(self, name: str) -> Any: ...
 
 
 class Agent(Client, Protocol):
     """See `peergate.Agent`."""
 
-    def send(self, to: str, text: str, **options: Any) -> "Receipt": ...
+    def send(self, to: str, text: str, **options: Any) -> Receipt: ...
     def inbox(self, *, ack: bool = True) -> Iterator[Message]: ...
-    def notices(self, *, ack: bool = True) -> Iterator["Notice"]: ...
+    def notices(self, *, ack: bool = True) -> Iterator[Notice]: ...
     def unread(self, *, after: int = 0, limit: int = 100) -> Sequence[Message]: ...
 
 

@@ -28,7 +28,7 @@ _LAST_EXPORT_S = 1.0
 _COMPLAIN_EVERY_S = 60
 
 
-def tracer(service_name: str) -> "Tracer | None":
+def tracer(service_name: str) -> Tracer | None:
     """The application's own tracing if it has set some up, else what the environment asks for, else None."""
     if _setting("OTEL_SDK_DISABLED") == "true":
         return None
@@ -83,7 +83,7 @@ def _configure(service_name: str) -> None:
 class _Delivery(logging.Handler):
     """Hears the exporter's complaints, so that a dead collector neither floods the log nor holds up the exit."""
 
-    def __init__(self, provider: "TracerProvider") -> None:
+    def __init__(self, provider: TracerProvider) -> None:
         super().__init__(logging.WARNING)
         self._provider = provider
         self._settled = threading.Event()
@@ -124,12 +124,12 @@ def cause_of(request: object) -> str | None:
     return cause[-1] if isinstance(cause, tuple | list) and cause else cause or None
 
 
-def parent(traceparent: str | None) -> "Context":
+def parent(traceparent: str | None) -> Context:
     return _context_maker()(traceparent)
 
 
 @cache
-def _context_maker() -> Callable[[str | None], "Context"]:
+def _context_maker() -> Callable[[str | None], Context]:
     """An import statement in `parent` would cost as much as its work."""
     from opentelemetry.context import Context
     from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, set_span_in_context
@@ -144,13 +144,13 @@ def _context_maker() -> Callable[[str | None], "Context"]:
     return make
 
 
-def links(traceparent: str | None) -> "list[Link]":
+def links(traceparent: str | None) -> list[Link]:
     from opentelemetry.trace import Link, get_current_span
 
     return [Link(get_current_span(parent(traceparent)).get_span_context())] if traceparent else []
 
 
-def traceparent(span: "Span") -> str:
+def traceparent(span: Span) -> str:
     context = span.get_span_context()
     return f"00-{context.trace_id:032x}-{context.span_id:016x}-{context.trace_flags:02x}"
 
@@ -159,14 +159,14 @@ def trace_id(traceparent: str | None) -> str | None:
     return traceparent and traceparent[3:35]
 
 
-def describe(span: "Span", decision: "Decision") -> None:
+def describe(span: Span, decision: Decision) -> None:
     """Codes only: a decision's sentence may quote what a peer wrote."""
     span.set_attributes(
         {"peergate.outcome": str(decision.outcome), "peergate.reason": decision.reason, "peergate.rule": decision.rule}
     )
 
 
-def fail(span: "Span", code: str) -> None:
+def fail(span: Span, code: str) -> None:
     from opentelemetry.trace import StatusCode
 
     span.set_attribute("error.type", code)

@@ -1,5 +1,8 @@
 import asyncio
 import copy
+import importlib
+import inspect
+import pkgutil
 import subprocess
 import sys
 import time
@@ -174,3 +177,18 @@ async def test_a_wait_that_is_cancelled_loses_no_message(team):
     with anyio.move_on_after(0):
         await anext(bob.inbox())
     assert (await take(bob.inbox(), 1))[0].text == "two"
+
+
+def test_every_signature_of_the_sdk_can_be_inspected():
+    """Annotations are evaluated late, when a method may have taken the name of a module."""
+    modules = [f"peergate.client.{each.name}" for each in pkgutil.iter_modules(peergate.client.__path__)]
+    kinds = [kind for name in [*modules, "peergate.blocking"] for kind in vars(importlib.import_module(name)).values()]
+    members = [*kinds, *(member for kind in kinds if inspect.isclass(kind) for member in vars(kind).values())]
+    ours = [each for each in members if inspect.isfunction(each) and each.__module__.startswith("peergate.")]
+    broken = set()
+    for function in ours:
+        try:
+            inspect.signature(function)
+        except (AttributeError, NameError, TypeError) as error:
+            broken.add(f"{function.__qualname__}: {error}")
+    assert len(ours) > 200 and not broken

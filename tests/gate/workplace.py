@@ -1,10 +1,16 @@
 """Tools with real effects on a scratch folder, so that a test can look at what was executed."""
 
+from typing import TYPE_CHECKING
+
 import pytest
 from msgspec import convert
 
 from peergate.client.actions import ActionBlocked
 from peergate.wire.ops.policy import Policy
+
+if TYPE_CHECKING:
+    # A tool may be annotated with a name that does not exist when it is gated.
+    from pathlib import Path
 
 
 class Tools:
@@ -19,7 +25,7 @@ class Tools:
             path.write_text(text)
 
         @gated
-        def read_file(path):
+        def read_file(path: Path):
             return path.read_text()
 
         @gated

@@ -44,7 +44,8 @@ def test_it_runs_when_installed_from(source, tmp_path):
     if source == "wheel":
         subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True)
         (requirement,) = tmp_path.glob("*.whl")
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    newest = next(filter(None, (shutil.which(f"python3.{minor}") for minor in range(20, 14, -1))), sys.executable)
+    subprocess.run([newest, "-m", "venv", tmp_path / "venv"], check=True, cwd=tmp_path)
     pip = [tmp_path / "venv/bin/pip", "install", "--quiet", "-c", ROOT / "constraints.txt"]
     subprocess.run([*pip, requirement], check=True)
     assert serves(tmp_path / "venv/bin/peergate", tmp_path)

@@ -54,12 +54,12 @@ def test_what_cannot_be_fetched_comes_with_the_command(install, tool, hint):
 
 
 def test_dev_says_when_there_is_no_recent_python(tmp_path):
-    for name in ("dev", "pyproject.toml", "constraints.txt"):
+    for name in ("dev", ".python-version", "pyproject.toml", "constraints.txt"):
         shutil.copy(Path(__file__).parents[2] / name, tmp_path)
     (tmp_path / "bin").mkdir()
     for tool in ("bash", "cat", "cksum", "dirname", "grep"):
         (tmp_path / "bin" / tool).symlink_to(shutil.which(tool))
     (tmp_path / "bin" / "python3").symlink_to(shutil.which("false"))
     failed = subprocess.run([tmp_path / "dev", "up"], env={"PATH": tmp_path / "bin"}, capture_output=True, text=True)
-    assert (failed.returncode, failed.stderr.splitlines()[0]) == (1, "error: found no Python 3.11 or later on PATH")
+    assert (failed.returncode, failed.stderr.splitlines()[0]) == (1, "error: found no Python 3.14 or later on PATH")
     assert not (tmp_path / ".venv").exists()

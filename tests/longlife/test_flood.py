@@ -25,7 +25,7 @@ FLOODS = {
 async def heard(client):
     try:
         return await client.nc.request(client.subject("broker.whoami"), timeout=1)
-    except (NoRespondersError, TimeoutError):
+    except NoRespondersError, TimeoutError:
         return False
 
 

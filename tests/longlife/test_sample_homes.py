@@ -25,7 +25,7 @@ def kept(old, new):
     if isinstance(old, dict):
         return isinstance(new, dict) and all(name in new and kept(value, new[name]) for name, value in old.items())
     if isinstance(old, list):
-        return isinstance(new, list) and len(old) <= len(new) and all(map(kept, old, new))
+        return isinstance(new, list) and len(old) <= len(new) and all(map(kept, old, new, strict=False))
     return old == new
 
 

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import time
 
-from runtimes.install import CACHE, node
+from runtimes.install import CACHE
 from support.broker import free_port
 from support.loopback import Chat, Model
 from support.seats import Scratch
@@ -210,7 +210,7 @@ class OpenClaw(Gateway):
 
     def __init__(self, home, name, chat, number):
         super().__init__(home, name, chat, number)
-        self.command = [node(), CACHE / "openclaw" / "node_modules" / "openclaw" / "openclaw.mjs"]
+        self.command = ["node", CACHE / "openclaw" / "node_modules" / "openclaw" / "openclaw.mjs"]
         self.config = home / ".openclaw" / "openclaw.json"
         self.config.parent.mkdir()
         model = {"id": "scripted", "name": "scripted", "input": ["text", "image"], "contextWindow": 200_000}
@@ -256,7 +256,6 @@ class OpenClaw(Gateway):
         }
         self.config.write_text(json.dumps(settings))
         self.env |= {
-            "PATH": f"{node().parent}:{self.env['PATH']}",
             "OPENCLAW_NO_AUTO_UPDATE": "1",
             "OPENCLAW_DISABLE_BONJOUR": "1",
         }

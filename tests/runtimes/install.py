@@ -1,7 +1,6 @@
 """Installs the real runtimes into a cache folder, apart from each other and from the project."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -16,25 +15,24 @@ PYTHON_PACKAGES = {
     "hermes": ["hermes-agent>=0.19,<0.20", "python-telegram-bot[webhooks]==22.6", "aiohttp"],
 }
 OPENCLAW = "openclaw@2026.9"
-NODE = (24, 16)
+_HERMES_PYTHONS = ("python3.13", "python3.12", "python3.11")
 
 
-def node():
-    """A Node.js that is new enough for OpenClaw, if there is one."""
-    for found in (CACHE / "node" / "bin" / "node", shutil.which("node")):
-        if found and Path(found).exists():
-            version = subprocess.run([found, "--version"], capture_output=True, text=True, check=True).stdout
-            if tuple(map(int, re.findall(r"\d+", version))) >= NODE:
-                return Path(found)
-    return None
+def python_for(name):
+    if name != "hermes":
+        return sys.executable
+    for found in filter(None, map(shutil.which, _HERMES_PYTHONS)):
+        if subprocess.run([found, "-c", "import ensurepip"], capture_output=True, cwd=CACHE).returncode == 0:
+            return found
+    sys.exit("Hermes runs on Python 3.11 to 3.13 only. Put one of those on the PATH.")
 
 
-def _once(name, wanted, *commands, env=None):
+def _once(name, wanted, *commands):
     stamp = CACHE / name / "installed"
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"Installing {wanted} into {stamp.parent}", flush=True)
         for command in commands:
-            subprocess.run(command, check=True, env=env, cwd=CACHE.parent)
+            subprocess.run(command, check=True, cwd=CACHE.parent)
         stamp.write_text(wanted)
 
 
@@ -42,14 +40,9 @@ def install():
     CACHE.mkdir(parents=True, exist_ok=True)
     for name, packages in PYTHON_PACKAGES.items():
         pip = [CACHE / name / "bin" / "pip", "install", "--quiet", *packages]
-        _once(name, " ".join(packages), [sys.executable, "-m", "venv", CACHE / name], pip)
-    if not node():
-        if not shutil.which("micromamba"):
-            sys.exit("OpenClaw needs Node.js 24.16 or later. Put that, or micromamba, on the PATH.")
-        create = ["micromamba", "create", "--quiet", "--yes", "--prefix", CACHE / "node", "--channel", "conda-forge"]
-        subprocess.run([*create, "nodejs>=24.16,<25"], check=True)
+        _once(name, " ".join(packages), [python_for(name), "-m", "venv", "--clear", CACHE / name], pip)
     npm = ["npm", "install", "--prefix", CACHE / "openclaw", "--ignore-scripts", "--no-audit", "--no-fund", OPENCLAW]
-    _once("openclaw", OPENCLAW, npm, env=os.environ | {"PATH": f"{node().parent}{os.pathsep}{os.environ['PATH']}"})
+    _once("openclaw", OPENCLAW, npm)
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ class Sink:
             elif not turned_down:
                 self.posts.append(fields)
             writer.write(b"HTTP/1.0 503 Busy\r\n\r\n" if turned_down else b"HTTP/1.0 200 OK\r\n\r\n")
-        except (asyncio.IncompleteReadError, ConnectionError):
+        except asyncio.IncompleteReadError, ConnectionError:
             pass
         finally:
             writer.close()

@@ -63,7 +63,7 @@ def _block(reason: str) -> int:
     return BLOCK
 
 
-def _before_tool(line: Line, event: "dict[str, Any]", common: "dict[str, Any]") -> int:
+def _before_tool(line: Line, event: dict[str, Any], common: dict[str, Any]) -> int:
     tool, args = event["tool_name"], event["tool_input"]
     reply = line.ask(
         "tool",
@@ -101,7 +101,7 @@ def _wait_for_mail(line: Line, session: str, pid: int | None) -> int:
     return 0
 
 
-def _handle(event: "dict[str, Any]") -> int:
+def _handle(event: dict[str, Any]) -> int:
     name = event["hook_event_name"]
     if not isinstance(name, str):
         raise TypeError("hook_event_name is not text")

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 from langchain.agents.middleware import AgentMiddleware
@@ -22,8 +22,6 @@ from peergate_adapters.line import Line
 from peergate_adapters.seat import Seat, folder_of
 from peergate_adapters.sidecar.protocol import WAKE
 from peergate_adapters.toolbox import ASK_S, described
-
-T = TypeVar("T")
 
 _OURS = "peergate"
 
@@ -178,5 +176,5 @@ def _session(state: Any) -> str:
     return str(state["messages"][0].id)
 
 
-async def _in_thread(work: Callable[[], T]) -> T:
+async def _in_thread[T](work: Callable[[], T]) -> T:
     return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)

@@ -5,9 +5,11 @@ import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec import Struct
+
 import peergate
 from peergate.wire.errors import PeergateError
-from peergate.wire.operation import Operation, Q, R
+from peergate.wire.operation import Operation, Query
 
 _PAUSE_S = 1
 
@@ -19,7 +21,7 @@ class Redial:
         self._agent, self._creds, self._url = agent, creds, url
         self._credential, self._timeout = creds.read_bytes(), agent.connection.timeout
 
-    async def call(self, operation: Operation[Q, R], request: Q) -> R:
+    async def call[Q: Query, R: Struct](self, operation: Operation[Q, R], request: Q) -> R:
         return await self._agent.call(operation, request)
 
     async def listen(self) -> None:

@@ -29,7 +29,7 @@ def start(path: str, request: dict[str, Any]) -> dict[str, Any] | None:
     while time.monotonic() < deadline and not sidecar.poll():
         try:
             return exchange(seat["socket"], request)
-        except (FileNotFoundError, ConnectionRefusedError):
+        except FileNotFoundError, ConnectionRefusedError:
             time.sleep(0.02)
     return None
 

@@ -46,7 +46,7 @@ class Closed:
             self._keep(replace(known, leased=known.leased | noted))
         return news
 
-    async def update(self, agent: "peergate.Agent") -> None:
+    async def update(self, agent: peergate.Agent) -> None:
         revision, self._revision, self._noted = self._revision, None, {}
         answer = await agent.call(LIST_PROTECTED, ListProtected(revision=revision))
         if (known := self.known) and answer.revision == revision:

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from msgspec import DecodeError, json
 
@@ -12,14 +12,12 @@ from peergate.home import write_private
 from peergate_adapters.sidecar.protocol import Prompt
 from peergate_adapters.sidecar.turns import digest
 
-T = TypeVar("T")
-
 _CALLS = 100
 _JOBS = 1000
 _SUBJECTS = 1000
 
 
-class _Latest(Generic[T]):
+class _Latest[T]:
     """The last `cap` entries, as a JSON object in a file. A process that answers for a stalled sidecar writes it too.
 
     `otherwise` reads a file that is not such an object, as those of 0.2.0 are not.
@@ -41,7 +39,7 @@ class _Latest(Generic[T]):
             content = self._file.read_bytes()
             try:
                 self._entries = json.decode(content, type=self._kind)
-            except (DecodeError, UnicodeDecodeError):
+            except DecodeError, UnicodeDecodeError:
                 self._entries = self._otherwise(content)
             self._version = version
         return self._entries

@@ -35,7 +35,7 @@ class Turn(Struct, frozen=True, kw_only=True):
     planted: tuple[str, ...] = ()
     reported: float = 0
 
-    def hearing(self, causes: Iterable[Cause] = ()) -> "Turn":
+    def hearing(self, causes: Iterable[Cause] = ()) -> Turn:
         """The turn once peer text has entered it."""
         heard = {(cause.sender, cause.id): cause for cause in (*self.causes, *causes)}
         return replace(self, peer=True, causes=tuple(heard.values())[-_CAUSES:])
@@ -62,7 +62,7 @@ class Turns:
             return json.decode((self._folder / digest(session)).read_bytes(), type=Turn)
         except FileNotFoundError:
             return Turn()
-        except (OSError, DecodeError):
+        except OSError, DecodeError:
             return Turn(peer=True)
 
     def hear(self, session: str, causes: Iterable[Cause] = ()) -> None:

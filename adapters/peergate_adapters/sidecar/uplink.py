@@ -10,12 +10,13 @@ from pathlib import Path
 
 import anyio
 from anyio.abc import TaskStatus
+from msgspec import Struct
 
 import peergate
 from peergate.client import project as project_file
 from peergate.home import Home
 from peergate.wire.errors import PeergateError, Unavailable
-from peergate.wire.operation import Operation, Q, R
+from peergate.wire.operation import Operation, Query
 from peergate.wire.ops.attestation import ATTEST, Attest
 from peergate.wire.ops.identity import PermissionMode
 from peergate.wire.ops.roster import SET_PRESENCE, Activity, SetPresence
@@ -56,7 +57,7 @@ class Uplink:
         self._stirred = asyncio.Event()
         self._beating = asyncio.Lock()
 
-    async def call(self, operation: Operation[Q, R], request: Q) -> R:
+    async def call[Q: Query, R: Struct](self, operation: Operation[Q, R], request: Q) -> R:
         """While the broker is known to be lost this fails at once, so that the user's own work does not wait."""
         if self.trouble or not self.agent or not self.agent.connection.connected:
             raise Unavailable(f"the broker cannot be reached ({self.trouble or 'NATS is unreachable'})")
@@ -122,7 +123,7 @@ class Uplink:
                 for callback in self.on_new_credential:
                     callback()
 
-    async def _keep(self, agent: "peergate.Agent") -> None:
+    async def _keep(self, agent: peergate.Agent) -> None:
         """Return when the link drops. The broker may come back on another port, and the credential may be new."""
         agent.connection.on_change.append(self._stirred.set)
         try:
@@ -139,7 +140,7 @@ class Uplink:
                 with anyio.move_on_after(1, shield=True):
                     await self._beat(agent)
 
-    async def _beat(self, agent: "peergate.Agent") -> None:
+    async def _beat(self, agent: peergate.Agent) -> None:
         async with self._beating:
             try:
                 await self._attest(agent)
@@ -150,7 +151,7 @@ class Uplink:
             except PeergateError as error:
                 self._lost(error)
 
-    async def _attest(self, agent: "peergate.Agent") -> None:
+    async def _attest(self, agent: peergate.Agent) -> None:
         about = self.about
         shown = about or self._attested or About()
         if about or self._attested:
@@ -164,7 +165,7 @@ class Uplink:
             await agent.call(ATTEST, attest)
             self._attested = about
 
-    async def _report(self, agent: "peergate.Agent") -> None:
+    async def _report(self, agent: peergate.Agent) -> None:
         if not (wanted := self._wanted) or wanted == self._reported:
             return
         bypass, project = wanted
@@ -172,7 +173,7 @@ class Uplink:
             layer = project_file.tightening(Path(project)) if project else None
             mode = PermissionMode.BYPASS if bypass else PermissionMode.PROMPTING
             await agent.call(REPORT, Report(permission_mode=mode, project=layer))
-        except (Unavailable, peergate.Revoked):
+        except Unavailable, peergate.Revoked:
             raise
         except PeergateError as error:
             # This is no outage, which would let the user's turn past the deny rules.
@@ -182,7 +183,7 @@ class Uplink:
         else:
             self._reported, self.unreported = wanted, None
 
-    async def _show_presence(self, agent: "peergate.Agent") -> None:
+    async def _show_presence(self, agent: peergate.Agent) -> None:
         activity, now = self.activity, time.monotonic()
         if not self._presence or self._presence[0] != activity or now - self._presence[1] > _PRESENCE_S:
             await agent.call(SET_PRESENCE, SetPresence(state=activity, runtime=self.seat.runtime))

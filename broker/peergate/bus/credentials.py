@@ -43,7 +43,7 @@ class Credentials:
             raise BadCredentials(f"{source} has no NATS user {'seed' if jwt else 'JWT'}", hint=hint)
         try:
             tenant, name, role = json.decode(base64.urlsafe_b64decode(jwt[2] + "=="), type=_Claims).name.split(".")
-        except (DecodeError, ValueError):
+        except DecodeError, ValueError:
             raise BadCredentials(f"{source} was not issued by peergate", hint=hint) from None
         return cls(tenant=tenant, name=name, role=role, jwt=jwt[1], seed=seed[1])
 

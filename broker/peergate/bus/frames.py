@@ -5,7 +5,7 @@ from collections.abc import Container
 
 from peergate.wire.names import TRACEPARENT
 
-Frame = tuple[bytes, bytes, bytes, bytes]
+type Frame = tuple[bytes, bytes, bytes, bytes]
 """Subject, reply subject, header block and payload. An absent part is empty."""
 
 NO_RESPONDERS = b"NATS/1.0 503"

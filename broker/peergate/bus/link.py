@@ -25,7 +25,7 @@ from peergate.wire.errors import InvalidRequest, PeergateError, Revoked, Unavail
 
 log = logging.getLogger(__name__)
 
-Sink = Callable[[list[Frame]], None]
+type Sink = Callable[[list[Frame]], None]
 
 _IN_TRANSIT_S = 60
 _CREDENTIAL_REFUSED = ("authorization violation", "authentication revoked", "authentication expired")
@@ -175,7 +175,7 @@ class Link:
         """Return once the server has read everything written so far."""
         try:
             await self._client.flush(timeout=5)
-        except (errors.Error, TimeoutError):
+        except errors.Error, TimeoutError:
             raise Unavailable(f"NATS at {self._url} does not answer") from None
 
     def write(self, publishes: list[bytes]) -> None:
@@ -184,7 +184,7 @@ class Link:
             # uvloop raises on a socket that has just closed, before the read loop has noticed.
             try:  # noqa: SIM105
                 self._client._transport.write(b"".join(publishes))  # type: ignore[union-attr]
-            except (RuntimeError, OSError):
+            except RuntimeError, OSError:
                 pass
 
     async def close(self) -> None:

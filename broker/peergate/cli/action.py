@@ -25,7 +25,7 @@ def action() -> None:
     """Begin, list and settle gated actions, and allow a class of them for a time."""
 
 
-async def _whole_id(client: "Client", typed: str) -> str:
+async def _whole_id(client: Client, typed: str) -> str:
     if len(typed) == _ID_LENGTH:
         return typed
     page = await client.call(ops.LIST_RUNS, ops.ListRuns(prefix=typed or None))
@@ -41,7 +41,7 @@ async def _whole_id(client: "Client", typed: str) -> str:
 @click.option("--caused-by", metavar="ID", multiple=True, help="A received message that led to it.")
 @cwd_option
 @as_agent
-async def begin(agent: "Agent", tool: str, args: dict[str, Any], **fields: Any) -> int:
+async def begin(agent: Agent, tool: str, args: dict[str, Any], **fields: Any) -> int:
     """Ask to run TOOL with ARGS, a JSON object. Run it only if this exits with 0."""
     begun = await agent.begin(tool, args, use_approved=True, **fields)
     return output.decided(begun, begun.run or begun.proposal or "")
@@ -52,7 +52,7 @@ async def begin(agent: "Agent", tool: str, args: dict[str, Any], **fields: Any) 
 @_outcome
 @click.option("--note")
 @as_agent
-async def finish(agent: "Agent", id: str, **fields: Any) -> int:
+async def finish(agent: Agent, id: str, **fields: Any) -> int:
     """Record how an action that you began ended."""
     return output.decided(await agent.finish(await _whole_id(agent, id), **fields))
 
@@ -62,7 +62,7 @@ async def finish(agent: "Agent", id: str, **fields: Any) -> int:
 @_outcome
 @click.option("--note")
 @as_operator
-async def settle(operator: "Client", id: str, **fields: Any) -> int:
+async def settle(operator: Client, id: str, **fields: Any) -> int:
     """Record how an uncertain action really ended."""
     return output.decided(await operator.call(ops.SETTLE, ops.Finish(run=await _whole_id(operator, id), **fields)))
 
@@ -89,7 +89,7 @@ def _table(value: object, runs: list[ops.Run]) -> None:
 @click.option("--agent", metavar="NAME")
 @click.option("--uncertain", is_flag=True, help="Only those whose outcome never came.")
 @as_either
-async def list_(client: "Client", agent: str | None, uncertain: bool) -> None:
+async def list_(client: Client, agent: str | None, uncertain: bool) -> None:
     """List the actions that have no outcome yet. Finished ones are in the audit trail."""
     request = ops.ListRuns(agent=agent, state=ops.RunState.UNCERTAIN if uncertain else None, limit=1000)
     page = await client.call(ops.LIST_RUNS, request)
@@ -101,7 +101,7 @@ async def list_(client: "Client", agent: str | None, uncertain: bool) -> None:
 @action.command()
 @click.argument("id")
 @as_either
-async def show(client: "Client", id: str) -> None:
+async def show(client: Client, id: str) -> None:
     """Show one action's record."""
     run = await client.call(ops.SHOW_RUN, ops.ShowRun(run=await _whole_id(client, id)))
     _table(run, [run])
@@ -114,7 +114,7 @@ async def show(client: "Client", id: str) -> None:
 @click.option("--for", "for_s", type=DURATION, default="1h", show_default=True)
 @click.option("--end", is_flag=True, help="End the allowance now.")
 @as_operator
-async def allow(operator: "Client", agent: str, kind: str, asker: str, for_s: float, end: bool) -> None:
+async def allow(operator: Client, agent: str, kind: str, asker: str, for_s: float, end: bool) -> None:
     """Let AGENT carry out a CLASS of action whenever one other agent asks."""
     made = await operator.call(
         ops.ALLOW_CLASS, ops.AllowClass(agent=agent, asker=asker, class_=kind, for_s=0 if end else for_s)
@@ -125,7 +125,7 @@ async def allow(operator: "Client", agent: str, kind: str, asker: str, for_s: fl
 
 @action.command()
 @as_operator
-async def allowances(operator: "Client") -> None:
+async def allowances(operator: Client) -> None:
     """List the allowances in force."""
     found = (await operator.call(ops.LIST_ALLOWANCES, Query())).allowances
     rows = ([each.agent, each.class_, each.asker, output.relative(each.until), each.by] for each in found)
@@ -135,6 +135,6 @@ async def allowances(operator: "Client") -> None:
 @action.command()
 @click.argument("agent")
 @as_operator
-async def reset(operator: "Client", agent: str) -> None:
+async def reset(operator: Client, agent: str) -> None:
     """Declare that AGENT starts afresh, with no peer's text in its context and no denial against it."""
     output.show(await operator.call(ops.RESET, ops.OneAgent(agent=agent)), f"{agent} starts afresh.")

@@ -57,7 +57,7 @@ def audit() -> None:
 @click.option("-f", "--follow", is_flag=True, help="Go on showing new records, until Ctrl-C.")
 @_filters
 @as_operator
-async def tail(operator: "Operator", lines: int, follow: bool, **filters: Any) -> None:
+async def tail(operator: Operator, lines: int, follow: bool, **filters: Any) -> None:
     """Show the newest records. With --json, one record a line."""
     records: list[AuditRecord] = []
     request = ReadAudit(limit=min(max(lines, 1), _PAGE), **filters)
@@ -75,7 +75,7 @@ async def tail(operator: "Operator", lines: int, follow: bool, **filters: Any) -
         await _follow(operator, replace(request, after=seen, limit=_PAGE))
 
 
-async def _follow(operator: "Operator", request: ReadAudit) -> None:
+async def _follow(operator: Operator, request: ReadAudit) -> None:
     waiting = False
     while True:
         try:
@@ -107,7 +107,7 @@ async def _follow(operator: "Operator", request: ReadAudit) -> None:
 @click.option("--after", type=click.IntRange(min=0), default=0, metavar="SEQ", help="Start after this record.")
 @_filters
 @as_operator
-async def export(operator: "Operator", out: Path | None, form: str | None, after: int, **filters: Any) -> None:
+async def export(operator: Operator, out: Path | None, form: str | None, after: int, **filters: Any) -> None:
     """Write the trail, oldest first."""
     out = None if out == Path("-") else out
     as_csv = form == "csv" if form else bool(out and out.suffix.lower() == ".csv")

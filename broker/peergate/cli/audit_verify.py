@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 from msgspec import DecodeError, json
@@ -19,7 +19,6 @@ from peergate.wire.ops.audit import READ_AUDIT, AuditRecord, Checkpoint, ReadAud
 if TYPE_CHECKING:
     from peergate.client.operator import Operator
 
-T = TypeVar("T", AuditRecord, Checkpoint)
 
 _HEAD = re.compile(r"([0-9]{1,15}):([0-9a-f]{64})")
 _LONGEST_LINE = 16 << 20
@@ -39,7 +38,7 @@ def _head(_: click.Context, __: click.Parameter, typed: str | None) -> Head | No
     return Head(int(match[1]), match[2])
 
 
-def _lines(file: Path, kind: type[T]) -> Iterator[tuple[int, T]]:
+def _lines[T: (AuditRecord, Checkpoint)](file: Path, kind: type[T]) -> Iterator[tuple[int, T]]:
     """Each value in a file of JSON lines, with its line's number. There is at least one."""
     noun, command = _SOURCES[kind]
     hint = f"This reads what `peergate audit {command}` writes by default: UTF-8, with one JSON object on each line."
@@ -99,7 +98,7 @@ def _check_files(files: tuple[Path, ...], start: Head, noted: Head | None, signe
 
 
 @as_operator
-async def _check_broker(operator: "Operator", noted: Head | None, signed: list[Checkpoint]) -> None:
+async def _check_broker(operator: Operator, noted: Head | None, signed: list[Checkpoint]) -> None:
     from peergate.client import proof
 
     with progress("Verifying", (await operator.call(READ_AUDIT, ReadAudit(limit=1))).head_seq) as reached:
@@ -114,7 +113,7 @@ async def _check_broker(operator: "Operator", noted: Head | None, signed: list[C
 
 
 @as_operator
-async def _find_in_broker(operator: "Operator", count: int, last: Head, signed: int) -> None:
+async def _find_in_broker(operator: Operator, count: int, last: Head, signed: int) -> None:
     page = await operator.call(READ_AUDIT, ReadAudit(after=last.seq - 1, limit=1))
     if [record.hash for record in page.records] != [last.hash]:
         raise BrokenChain(f"the broker's trail does not have the file's record {last.seq}: one was rewritten")
@@ -154,7 +153,7 @@ def verify(files: tuple[Path, ...], kept: tuple[Path, ...], head: Head | None, a
 
 @click.command()
 @as_operator
-async def checkpoint(operator: "Operator") -> None:
+async def checkpoint(operator: Operator) -> None:
     """Print the trail's head, signed, as a line of JSON.
 
     Keep it where the broker cannot write. `audit verify --checkpoint` then exposes any rewriting up to that record.

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--open", "launch", is_flag=True, help="Open the link in your browser too.")
 @as_operator
-async def console(operator: "Operator", launch: bool) -> None:
+async def console(operator: Operator, launch: bool) -> None:
     """Print a link that logs you in to the web console, once, within five minutes."""
     from peergate.wire.ops import console as ops
 

@@ -21,13 +21,13 @@ _turn_option = click.option(
 )
 
 
-def _reader(client: "Client") -> "ConversationReader":
+def _reader(client: Client) -> ConversationReader:
     from peergate.client.conversations import ConversationReader
 
     return ConversationReader(client.connection)
 
 
-async def _full_id(client: "Client", typed: str) -> str:
+async def _full_id(client: Client, typed: str) -> str:
     """What matches none of the caller's own is passed on, so that the broker says why."""
     found = await _reader(client).conversations(prefix=typed)
     return (
@@ -35,7 +35,7 @@ async def _full_id(client: "Client", typed: str) -> str:
     )
 
 
-def _state(summary: "Summary") -> str:
+def _state(summary: Summary) -> str:
     return summary.close_reason or ("open, muted" if summary.muted else "open")
 
 
@@ -50,7 +50,7 @@ def conversation() -> None:
 @click.option("--max-turns", type=click.IntRange(min=1), default=3, show_default=True, help="The budget of posts.")
 @click.option("--expected-confidence", type=_FRACTION, default=0.85, show_default=True, help="A post below is marked.")
 @as_agent
-async def start(agent: "Agent", participants: tuple[str, ...], title: str, **options: Any) -> None:
+async def start(agent: Agent, participants: tuple[str, ...], title: str, **options: Any) -> None:
     """Start a conversation with the other PARTICIPANTS, and print its id."""
     started = await agent.start_conversation(participants, title, **options)
     show(started, started.conversation)
@@ -64,7 +64,7 @@ async def start(agent: "Agent", participants: tuple[str, ...], title: str, **opt
 @click.option("--stop-proposed", is_flag=True, help="This makes or accepts a decision.")
 @click.option("--id", "post_id", metavar="ID", help="Posting again with the same id is a retry.")
 @as_agent
-async def post(agent: "Agent", id: str, text: str | None, post_id: str | None, **options: Any) -> int:
+async def post(agent: Agent, id: str, text: str | None, post_id: str | None, **options: Any) -> int:
     """Take a turn, with TEXT or standard input."""
     return show_receipt(await agent.post(await _full_id(agent, id), read_text(text), id=post_id, **options))
 
@@ -72,7 +72,7 @@ async def post(agent: "Agent", id: str, text: str | None, post_id: str | None, *
 @conversation.command("list")
 @click.option("--open", "open_only", is_flag=True, help="Leave out the closed ones.")
 @as_either
-async def list_conversations(client: "Client", open_only: bool) -> None:
+async def list_conversations(client: Client, open_only: bool) -> None:
     """List an agent's conversations, or for an operator all of them."""
     found = await _reader(client).conversations(open_only=open_only)
     rows = [
@@ -93,7 +93,7 @@ async def list_conversations(client: "Client", open_only: bool) -> None:
 @conversation.command("show")
 @click.argument("id")
 @as_either
-async def show_conversation(client: "Client", id: str) -> None:
+async def show_conversation(client: Client, id: str) -> None:
     """Print a conversation and its posts."""
     found = await _reader(client).transcript(await _full_id(client, id))
     if wants_json():
@@ -113,7 +113,7 @@ async def show_conversation(client: "Client", id: str) -> None:
 @click.argument("id")
 @click.argument("name")
 @as_agent
-async def add(agent: "Agent", id: str, name: str) -> None:
+async def add(agent: Agent, id: str, name: str) -> None:
     """Add a participant, who sees the posts from now on."""
     summary = await agent.add_participant(await _full_id(agent, id), name)
     show(summary, f"The participants are {', '.join(summary.participants)}.")
@@ -123,7 +123,7 @@ async def add(agent: "Agent", id: str, name: str) -> None:
 @click.argument("id")
 @click.option("--off", is_flag=True, help="Hear it again.")
 @as_agent
-async def mute(agent: "Agent", id: str, off: bool) -> None:
+async def mute(agent: Agent, id: str, off: bool) -> None:
     """Keep its posts out of your inbox, unless they mention you."""
     summary = await agent.mute(await _full_id(agent, id), muted=not off)
     show(summary, "It is no longer muted." if off else "It is muted. A mention still reaches you.")
@@ -133,7 +133,7 @@ async def mute(agent: "Agent", id: str, off: bool) -> None:
 @click.argument("id")
 @click.option("--reason", type=click.Choice(["consensus", "decision-made", "manual"]), required=True)
 @as_either
-async def close(client: "Client", id: str, reason: str) -> None:
+async def close(client: Client, id: str, reason: str) -> None:
     """Close it. No reason grants anything."""
     summary = await _reader(client).close_conversation(await _full_id(client, id), reason)
     show(summary, summary.advice)
@@ -146,7 +146,7 @@ async def close(client: "Client", id: str, reason: str) -> None:
 @click.option("--executor", metavar="NAME", help="The agent that will run it. [default: you]")
 @_turn_option
 @as_agent
-async def propose(agent: "Agent", id: str, tool: str, args: Any, **fields: Any) -> int:
+async def propose(agent: Agent, id: str, tool: str, args: Any, **fields: Any) -> int:
     """Ask for approval to run TOOL, with the outcome as the claim."""
     if not isinstance(args, dict):
         raise click.BadParameter("it must be a JSON object", param_hint="--args")
@@ -160,7 +160,7 @@ async def propose(agent: "Agent", id: str, tool: str, args: Any, **fields: Any) 
 @click.option("--share", is_flag=True, help="Let every agent recall it, not only those who saw the post.")
 @_turn_option
 @as_agent
-async def remember(agent: "Agent", id: str, summary: str | None, **options: Any) -> int:
+async def remember(agent: Agent, id: str, summary: str | None, **options: Any) -> int:
     """Save the outcome, or a SUMMARY of it, as a candidate memory."""
     saved = await agent.remember_outcome(await _full_id(agent, id), summary, **options)
     return decided(saved, f"memory {saved.memory}" if saved.memory else "")

@@ -41,7 +41,7 @@ def delegation() -> None:
 @click.option("--for", "ttl_s", type=DURATION, default="1h", show_default=True, help="The time until its deadline.")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="[default: beside the parent's file]")
 @as_agent
-async def create(parent: "Delegation", task: str | None, no_peers: bool, out: Path | None, **rights: Any) -> int:
+async def create(parent: Delegation, task: str | None, no_peers: bool, out: Path | None, **rights: Any) -> int:
     """Make a child for TASK, or for standard input, and write its credentials file."""
     if no_peers and rights["peers"]:
         raise click.UsageError("give --peer or --no-peers, not both")
@@ -73,7 +73,7 @@ async def create(parent: "Delegation", task: str | None, no_peers: bool, out: Pa
 @click.argument("root", required=False)
 @click.option("--active", is_flag=True, help="Only those that are active or have unsettled actions.")
 @as_either
-async def tree(client: "DelegationOversight", root: str | None, active: bool) -> None:
+async def tree(client: DelegationOversight, root: str | None, active: bool) -> None:
     """Show who delegated what to whom, in every tree or in ROOT's."""
     found = await client.delegations(root=root, active=active)
     shown = {each.delegation for each in found}
@@ -105,7 +105,7 @@ async def tree(client: "DelegationOversight", root: str | None, active: bool) ->
 @delegation.command()
 @click.argument("id")
 @as_either
-async def show(client: "DelegationOversight", id: str) -> None:
+async def show(client: DelegationOversight, id: str) -> None:
     """Show a delegation's rights, task and result. ID may be its child's name."""
     detail = await client.delegation(await _resolved(client, id))
     info = detail.delegation
@@ -129,7 +129,7 @@ async def show(client: "DelegationOversight", id: str) -> None:
 @delegation.command()
 @click.argument("id")
 @as_either
-async def cancel(client: "DelegationOversight", id: str) -> int:
+async def cancel(client: DelegationOversight, id: str) -> int:
     """Cut off a child, and every agent below it. ID may be the child's name."""
     cancelled = await client.cancel_delegation(await _resolved(client, id))
     ended = f"Cut off: {', '.join(cancelled.ended)}." if cancelled.ended else ""
@@ -139,7 +139,7 @@ async def cancel(client: "DelegationOversight", id: str) -> int:
 @delegation.command()
 @click.argument("amount", type=click.FloatRange(0, 2**53, max_open=True))
 @as_agent
-async def spend(agent: "Delegation", amount: float) -> int:
+async def spend(agent: Delegation, amount: float) -> int:
     """Draw AMOUNT from the tree's budget."""
     spent = await agent.spend(amount)
     return output.decided(spent, "" if spent.remaining is None else f"{_amount(spent.remaining)} left")
@@ -147,7 +147,7 @@ async def spend(agent: "Delegation", amount: float) -> int:
 
 @delegation.command()
 @as_agent
-async def bundle(child: "Delegation") -> None:
+async def bundle(child: Delegation) -> None:
     """As a child, print your task, tools and memory, framed for a model."""
     handed = await child.bundle()
     output.show(handed, handed.prompt)
@@ -159,13 +159,13 @@ async def bundle(child: "Delegation") -> None:
 @click.option("--source", "sources", multiple=True, help="The id of a source that the result rests on.")
 @click.option("--claim", "claims", nargs=2, metavar="TOOL RUN", multiple=True, help="A tool that succeeded.")
 @as_agent
-async def finish(child: "Delegation", summary: str | None, failed: bool, **fields: Any) -> int:
+async def finish(child: Delegation, summary: str | None, failed: bool, **fields: Any) -> int:
     """As a child, hand back SUMMARY, or standard input. Your credential then ends."""
     status = "failed" if failed else "completed"
     return output.decided(await child.hand_back(read_text(summary), status=status, **fields))
 
 
-async def _resolved(client: "DelegationOversight", typed: str) -> str:
+async def _resolved(client: DelegationOversight, typed: str) -> str:
     found = await client.delegations()
     if typed == client.name or any(typed == each.name for each in found):
         return typed

@@ -65,16 +65,16 @@ class _Stage:
 
 
 class _Play:
-    def __init__(self, stage: _Stage, operator: "Operator", ada: "Agent", bob: "Agent", cy: "Agent") -> None:
+    def __init__(self, stage: _Stage, operator: Operator, ada: Agent, bob: Agent, cy: Agent) -> None:
         self.stage, self.operator, self.ada, self.bob, self.cy = stage, operator, ada, bob, cy
 
-    async def send(self, sender: "Agent", to: str, text: str, id: str | None = None) -> str | None:
+    async def send(self, sender: Agent, to: str, text: str, id: str | None = None) -> str | None:
         """Returns the hold, if there is one."""
         receipt = await sender.send(to, text, id=id)
         await self.stage.did(sender.name, f"writes to {to}:", receipt, text)
         return receipt.hold
 
-    async def receive(self, agent: "Agent") -> "Message":
+    async def receive(self, agent: Agent) -> Message:
         (message,) = await agent.unread()
         await message.ack()
         return message
@@ -111,7 +111,7 @@ class _Play:
         await self.stage.scene("A race for a scope", "Two agents want to answer one Slack thread. Only one may.")
         claims: list[tuple[str, Decision]] = []
 
-        async def claim(agent: "Agent") -> None:
+        async def claim(agent: Agent) -> None:
             claims.append((agent.name, await agent.claim(_THREAD)))
 
         async with anyio.create_task_group() as tasks:

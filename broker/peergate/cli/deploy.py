@@ -65,7 +65,7 @@ def init(
     say(f"\nThen, once for each replica:\n  peergate serve --home {shlex.quote(str(home.path))}")
 
 
-def _instructions(plan: "Plan", servers: list["Server"]) -> str:
+def _instructions(plan: Plan, servers: list[Server]) -> str:
     lines = ["Copy each folder to its machine, and start the server in it:"]
     for server in servers:
         where = f"    # {server.endpoint}" if server.endpoint else ""

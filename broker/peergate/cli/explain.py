@@ -53,7 +53,7 @@ class Story(Struct, frozen=True, kw_only=True):
 @click.argument("id")
 @sender_option("Whose id it is. Two senders may use the same one.")
 @as_operator
-async def explain(operator: "Operator", id: str, sender: str | None) -> None:
+async def explain(operator: Operator, id: str, sender: str | None) -> None:
     """Tell a message's whole story: each step, the rule behind it, and whether it was read.
 
     ID is the start of a message's id, of its hold's, or of any other id in the audit trail.
@@ -68,7 +68,7 @@ async def explain(operator: "Operator", id: str, sender: str | None) -> None:
         tell(story)
 
 
-async def find_stories(operator: "Operator", typed: str, sender: str | None) -> list[Story]:
+async def find_stories(operator: Operator, typed: str, sender: str | None) -> list[Story]:
     field, name, records = await _search(operator, typed, sender)
     held = next((record for record in records if record.op.startswith(_SENDS) and record.id), None)
     if field == "ref" and held and held.id and held.outcome == "held":
@@ -87,7 +87,7 @@ def _author(record: AuditRecord) -> str:
 
 
 async def _search(
-    operator: "Operator", typed: str, sender: str | None, only: Literal["id"] | None = None
+    operator: Operator, typed: str, sender: str | None, only: Literal["id"] | None = None
 ) -> tuple[str, str, list[AuditRecord]]:
     """Whether `typed` is an `id` or a `ref`, all of it, and its records."""
     found: dict[str, list[AuditRecord]] = {}
@@ -105,7 +105,7 @@ async def _search(
     return "id", name, found[name]
 
 
-async def _fates(operator: "Operator", steps: list[AuditRecord]) -> list[Fate]:
+async def _fates(operator: Operator, steps: list[AuditRecord]) -> list[Fate]:
     last: dict[str, AuditRecord] = {}
     for step in steps:
         # A release that delivered has a record of its own, and a refusal to settle twice changes nothing.

@@ -24,7 +24,7 @@ def _check_one(*given: object) -> None:
         raise click.UsageError("Give one of --scope, --agent and --all.")
 
 
-def _show(freezes: "list[Freeze]") -> None:
+def _show(freezes: list[Freeze]) -> None:
     rows = ((each.kind, each.target, output.relative(each.at), each.by, each.note) for each in freezes)
     output.table({"freezes": freezes}, ("frozen", "name", "since", "by", "note"), rows, empty="Nothing is frozen.")
 
@@ -35,7 +35,7 @@ def _show(freezes: "list[Freeze]") -> None:
 @click.option("--list", "only_list", is_flag=True, help="Only show what is frozen.")
 @as_operator
 async def freeze(
-    operator: "Operator", scope: str | None, agent: str | None, everything: bool, note: str | None, only_list: bool
+    operator: Operator, scope: str | None, agent: str | None, everything: bool, note: str | None, only_list: bool
 ) -> None:
     """Stop a scope, an agent or the tenant at once, until `peergate unfreeze`.
 
@@ -50,7 +50,7 @@ async def freeze(
 @click.command()
 @_targeted
 @as_operator
-async def unfreeze(operator: "Operator", scope: str | None, agent: str | None, everything: bool) -> None:
+async def unfreeze(operator: Operator, scope: str | None, agent: str | None, everything: bool) -> None:
     """Lift one freeze, and show those that remain."""
     _check_one(scope, agent, everything)
     _show(await operator.unfreeze(scope=scope, agent=agent, tenant=everything))

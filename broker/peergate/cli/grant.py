@@ -21,7 +21,7 @@ def grant() -> None:
 @grant.command("list")
 @click.option("--all", "everything", is_flag=True, help="Include the last week's spent, revoked and expired ones.")
 @as_either
-async def list_(client: "Client", everything: bool) -> None:
+async def list_(client: Client, everything: bool) -> None:
     """List the grants that can still be used."""
     page = await client.call(LIST_GRANTS, ListGrants(state=None if everything else GrantState.UNSPENT, limit=1000))
     rows = (
@@ -46,7 +46,7 @@ async def list_(client: "Client", everything: bool) -> None:
 @click.argument("id", required=False)
 @click.option("--all", "everything", is_flag=True, help="Revoke every unspent grant.")
 @as_operator
-async def revoke(operator: "Client", id: str | None, everything: bool) -> int:
+async def revoke(operator: Client, id: str | None, everything: bool) -> int:
     """Void a grant before it is used."""
     if (id is None) != everything:
         raise click.UsageError("give either a grant's id or --all")

@@ -54,7 +54,7 @@ def _filters(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-async def _find(operator: "Operator", typed: str) -> Hold:
+async def _find(operator: Operator, typed: str) -> Hold:
     """By the start of the hold's id or of the message's. A sender chooses the latter, so it never wins a tie."""
     found = await operator.holds(prefix=typed, state=None) if typed.strip() else []
     by_hold = [held for held in found if held.hold.startswith(typed)]
@@ -69,7 +69,7 @@ async def _find(operator: "Operator", typed: str) -> Hold:
     return resolve(typed, by_hold, what="hold", key=lambda held: held.hold, hint="`peergate hold list` shows them.")
 
 
-async def _chosen(operator: "Operator", ids: tuple[str, ...], everything: bool, filters: dict[str, Any]) -> list[Hold]:
+async def _chosen(operator: Operator, ids: tuple[str, ...], everything: bool, filters: dict[str, Any]) -> list[Hold]:
     filtered = any(value is not None for value in filters.values())
     if bool(ids) == (everything or filtered):
         raise click.UsageError("Give either the holds' ids, or a filter such as --from, or --all.")
@@ -96,7 +96,7 @@ def hold() -> None:
     help="Settled holds are kept for a day.",
 )
 @as_operator
-async def list_holds(operator: "Operator", state: str, **filters: Any) -> None:
+async def list_holds(operator: Operator, state: str, **filters: Any) -> None:
     """List what is waiting, oldest first."""
     found = await operator.holds(state=None if state == "any" else HoldState(state), **filters)
     narrowed = state != "held" or any(filters.values())
@@ -108,7 +108,7 @@ async def list_holds(operator: "Operator", state: str, **filters: Any) -> None:
 @hold.command("show")
 @click.argument("id")
 @as_operator
-async def show_one(operator: "Operator", id: str) -> None:
+async def show_one(operator: Operator, id: str) -> None:
     """Read one hold in full."""
     detail = await operator.call(ops.SHOW_HOLD, ops.ShowHold(hold=(await _find(operator, id)).hold))
     if wants_json():
@@ -122,7 +122,7 @@ async def show_one(operator: "Operator", id: str) -> None:
 @_filters
 @_all
 @as_operator
-async def release(operator: "Operator", ids: tuple[str, ...], everything: bool, **filters: Any) -> int:
+async def release(operator: Operator, ids: tuple[str, ...], everything: bool, **filters: Any) -> int:
     """Let held messages through, if today's rules do.
 
     Exits 3 if one stays held, and 4 if one was refused or already settled.
@@ -142,7 +142,7 @@ async def release(operator: "Operator", ids: tuple[str, ...], everything: bool, 
 @_all
 @click.option("--note", help="Why, for the sender.")
 @as_operator
-async def deny(operator: "Operator", ids: tuple[str, ...], everything: bool, note: str | None, **filters: Any) -> int:
+async def deny(operator: Operator, ids: tuple[str, ...], everything: bool, note: str | None, **filters: Any) -> int:
     """Drop what is held, and tell the senders.
 
     Exits 4 if one was already settled.
@@ -199,7 +199,7 @@ def _say_result(held: Hold, result: Settled) -> None:
 @click.argument("id")
 @for_option
 @as_operator
-async def allow(operator: "Operator", id: str, seconds: float) -> int:
+async def allow(operator: Operator, id: str, seconds: float) -> int:
     """Allow a held message's pair for a time.
 
     This releases everything from its sender to its recipient, and holds no more between them.
@@ -213,7 +213,7 @@ async def allow(operator: "Operator", id: str, seconds: float) -> int:
 @hold.command()
 @_filters
 @as_operator
-async def review(operator: "Operator", **filters: Any) -> None:
+async def review(operator: Operator, **filters: Any) -> None:
     """Walk through the queue, and decide each hold in turn."""
     if wants_json():
         raise click.UsageError("A review is for a person. Use `hold list --json` with `hold release` and `hold deny`.")
@@ -231,7 +231,7 @@ async def review(operator: "Operator", **filters: Any) -> None:
     say("\n" * bool(queue) + (f"{left:,} still held." if left else "Nothing is held."))
 
 
-async def _review_one(operator: "Operator", detail: ops.HoldDetail) -> bool:
+async def _review_one(operator: Operator, detail: ops.HoldDetail) -> bool:
     """Whether to go on to the next."""
     held = detail.hold
     cut = show_hold(detail, brief=True)

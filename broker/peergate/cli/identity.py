@@ -14,7 +14,7 @@ from peergate.cli.output import relative, show, table
 from peergate.cli.session import as_either, as_operator
 from peergate.wire.errors import InvalidRequest
 from peergate.wire.names import EVERYONE, FIRST_OPERATOR
-from peergate.wire.operation import Q, Query
+from peergate.wire.operation import Query
 from peergate.wire.ops import identity as ops
 from peergate.wire.ops.identity import AgentInfo, Named, PermissionMode
 from peergate.wire.ops.settings import SET_SWITCHES, SetSwitches
@@ -55,7 +55,7 @@ def _given(tools: tuple[str, ...], host: str | None, **profile: Any) -> dict[str
     return {field: value for field, value in profile.items() if value is not None}
 
 
-def _request(kind: type[Q], **fields: Any) -> Q:
+def _request[Q: Query](kind: type[Q], **fields: Any) -> Q:
     try:
         return convert(fields, kind)
     except ValidationError as error:
@@ -72,7 +72,7 @@ def agent() -> None:
 @_profile
 @_out
 @as_operator
-async def add_agent(operator: "Operator", name: str, out: str | None, **profile: Any) -> int:
+async def add_agent(operator: Operator, name: str, out: str | None, **profile: Any) -> int:
     """Register an agent and save its credential."""
     request = _request(ops.AddAgent, name=name, **_given(**profile))
     path = destination(out, operator.tenant, request.name)
@@ -82,7 +82,7 @@ async def add_agent(operator: "Operator", name: str, out: str | None, **profile:
 
 @agent.command("list")
 @as_either
-async def list_agents(client: "Client") -> None:
+async def list_agents(client: Client) -> None:
     """List the agents. An agent sees only their names."""
     agents: list[AgentInfo] = []
     more = True
@@ -116,7 +116,7 @@ def _show_agents(value: object, agents: list[AgentInfo]) -> None:
 @_profile
 @click.option("--clear", multiple=True, type=click.Choice(["host", "tools", "budget"]), help="Remove this value.")
 @as_operator
-async def update_agent(operator: "Operator", name: str, clear: tuple[str, ...], **profile: Any) -> None:
+async def update_agent(operator: Operator, name: str, clear: tuple[str, ...], **profile: Any) -> None:
     """Change an agent's mode, host, tools or budget."""
     changes = _given(**profile)
     if both := changes.keys() & set(clear):
@@ -134,7 +134,7 @@ async def update_agent(operator: "Operator", name: str, clear: tuple[str, ...], 
 @click.option("--list/--no-list", "may_list", default=None, help="Whether it may list the other agents.")
 @click.option("--isolate/--no-isolate", "isolate_hosts", default=None, help="Whether mail between hosts is held.")
 @as_either
-async def switch(client: "Client", name: str, **switches: Any) -> None:
+async def switch(client: Client, name: str, **switches: Any) -> None:
     """Switch sending, listing or host isolation.
 
     NAME is an agent, or '*' for the whole tenant. `peergate inbound list` shows what is set.
@@ -157,7 +157,7 @@ def operator() -> None:
 @click.argument("name")
 @_out
 @as_operator
-async def add_operator(operator: "Operator", name: str, out: str | None) -> int:
+async def add_operator(operator: Operator, name: str, out: str | None) -> int:
     """Register an operator and save its credential."""
     request = Named(name=name)
     path = destination(out, operator.tenant, request.name)
@@ -166,7 +166,7 @@ async def add_operator(operator: "Operator", name: str, out: str | None) -> int:
 
 @operator.command("list")
 @as_operator
-async def list_operators(operator: "Operator") -> None:
+async def list_operators(operator: Operator) -> None:
     """List the operators."""
     found = await operator.call(ops.LIST_OPERATORS, Query())
     rows = [(each.name, relative(each.added_at), "(you)" * (each.name == operator.name)) for each in found.operators]
@@ -181,7 +181,7 @@ def _add_rotate_and_revoke(group: click.Group, role: str) -> None:
     @_name
     @_out
     @as_operator
-    async def rotate(operator: "Operator", name: str, out: str | None) -> int:
+    async def rotate(operator: Operator, name: str, out: str | None) -> int:
         request = Named(name=name)
         path = destination(out, operator.tenant, request.name)
         done = f"Rotated {request.name}'s credential. The old one no longer works."
@@ -190,7 +190,7 @@ def _add_rotate_and_revoke(group: click.Group, role: str) -> None:
     @group.command(help=f"Remove an {role} and close its connections.")
     @_name
     @as_operator
-    async def revoke(operator: "Operator", name: str) -> None:
+    async def revoke(operator: Operator, name: str) -> None:
         removed = await operator.call(revoking, Named(name=name))
         dropped = f" Dropped {counted(removed.unread_dropped, 'unread message')}." if removed.unread_dropped else ""
         show(removed, f"Revoked the {role} {removed.name}.{dropped}")
@@ -209,7 +209,7 @@ def tenant() -> None:
 @click.argument("name")
 @_out
 @as_operator
-async def add_tenant(operator: "Operator", name: str, out: str | None) -> int:
+async def add_tenant(operator: Operator, name: str, out: str | None) -> int:
     """Create a tenant and save its first operator's credential."""
     request = Named(name=name)
     path = destination(out, request.name, FIRST_OPERATOR)
@@ -219,7 +219,7 @@ async def add_tenant(operator: "Operator", name: str, out: str | None) -> int:
 
 @tenant.command("list")
 @as_operator
-async def list_tenants(operator: "Operator") -> None:
+async def list_tenants(operator: Operator) -> None:
     """List the tenants."""
     found = await operator.call(ops.LIST_TENANTS, Query())
     table(found, ("name",), [(name,) for name in found.tenants], empty="No tenants.")

@@ -55,7 +55,7 @@ def _mail(request: ops.ClearInbound) -> str:
 @click.argument("mode", type=click.Choice([mode.value for mode in Mode], case_sensitive=False))
 @sender_option("Only for mail from this agent.")
 @as_either
-async def set_mode(client: "Client", agent: str, mode: str, sender: str | None) -> None:
+async def set_mode(client: Client, agent: str, mode: str, sender: str | None) -> None:
     """Set the mode for mail to AGENT, or to '*' for the whole tenant.
 
     An agent may only tighten its own.
@@ -69,7 +69,7 @@ async def set_mode(client: "Client", agent: str, mode: str, sender: str | None) 
 @_agent
 @sender_option("The setting for mail from this agent.")
 @as_operator
-async def clear(operator: "Operator", agent: str, sender: str | None) -> None:
+async def clear(operator: Operator, agent: str, sender: str | None) -> None:
     """Remove a setting, whoever made it, and end allowances under it."""
     request = ops.ClearInbound(agent=agent, sender=sender)
     await operator.call(ops.CLEAR_INBOUND, request)
@@ -81,12 +81,12 @@ async def clear(operator: "Operator", agent: str, sender: str | None) -> None:
 @sender_option("The agent whose mail is let through.", required=True)
 @for_option
 @as_operator
-async def allow(operator: "Operator", agent: str, sender: str, seconds: float) -> int:
+async def allow(operator: Operator, agent: str, sender: str, seconds: float) -> int:
     """Release a pair's held messages, and hold no more for a time."""
     return await allow_pair(operator, agent, sender, seconds)
 
 
-async def allow_pair(operator: "Operator", agent: str, sender: str, seconds: float) -> int:
+async def allow_pair(operator: Operator, agent: str, sender: str, seconds: float) -> int:
     if seconds > _LONGEST_S:
         raise click.BadParameter(f"at most {written(_LONGEST_S)}; `inbound set` is for longer", param_hint="--for")
     for_s = math.ceil(seconds)
@@ -101,7 +101,7 @@ async def allow_pair(operator: "Operator", agent: str, sender: str, seconds: flo
 @_agent
 @sender_option("The agent that would send.", required=True)
 @as_operator
-async def check(operator: "Operator", agent: str, sender: str) -> int:
+async def check(operator: Operator, agent: str, sender: str) -> int:
     """Say what would happen to a message for AGENT, without sending one.
 
     Exits 0 if it would be accepted, 3 if held and 4 if refused.
@@ -111,7 +111,7 @@ async def check(operator: "Operator", agent: str, sender: str) -> int:
 
 @inbound.command("list")
 @as_either
-async def list_settings(client: "Client") -> None:
+async def list_settings(client: Client) -> None:
     """List the settings and switches, and who set each."""
     found = await client.call(ops.LIST_SETTINGS, Query())
     empty = "Nothing is set: mail between agents in the same permission mode is accepted, and the rest is held."

@@ -90,7 +90,7 @@ def limits() -> None:
 
 @limits.command("list")
 @as_either
-async def list_limits(client: "Client") -> None:
+async def list_limits(client: Client) -> None:
     """Show every limit."""
     _show(await client.call(GET_LIMITS, Query()), _DEFAULTS)
 
@@ -100,7 +100,7 @@ async def list_limits(client: "Client") -> None:
     "values", metavar="NAME=VALUE...", nargs=-1, required=True, callback=_assignments, shell_complete=_names
 )
 @as_operator
-async def set_limits(operator: "Operator", values: dict[str, float]) -> None:
+async def set_limits(operator: Operator, values: dict[str, float]) -> None:
     """Change limits, such as inbox_depth=500 hold_ttl_s=2h text_bytes=64KiB."""
     _show(await operator.set_limits(**values), values)
 
@@ -108,7 +108,7 @@ async def set_limits(operator: "Operator", values: dict[str, float]) -> None:
 @limits.command()
 @click.argument("names", nargs=-1, required=True, shell_complete=_names)
 @as_operator
-async def reset(operator: "Operator", names: tuple[str, ...]) -> None:
+async def reset(operator: Operator, names: tuple[str, ...]) -> None:
     """Put limits back to their defaults."""
     values = {name: _DEFAULTS[name] for name in map(_known, names)}
     _show(await operator.set_limits(**values), values)

@@ -70,7 +70,7 @@ def parse_json(_: click.Context, __: click.Parameter, value: str | None) -> Any:
         raise click.BadParameter(str(error)) from None
 
 
-def show_receipt(receipt: "Receipt") -> int:
+def show_receipt(receipt: Receipt) -> int:
     """Print it with each recipient's result, and return the exit code."""
     extras = [f"id {receipt.id}" if receipt.id else "", f"hold {receipt.hold}" if receipt.hold else ""]
     if receipt.neutralised:
@@ -117,7 +117,7 @@ def marked(text: str) -> str:
 @click.option("--wake/--no-wake", default=True, help="Whether it is worth waking the recipient for.")
 @click.option("--fence", type=click.IntRange(min=0), metavar="N", help="Your lease's fence, for a protected topic.")
 @as_agent
-async def send(agent: "Agent", to: str, text: str | None, **options: Any) -> int:
+async def send(agent: Agent, to: str, text: str | None, **options: Any) -> int:
     """Send TEXT, or standard input, to an agent or a '#topic'.
 
     Exits 0 if it was accepted, 3 if held and 4 if refused. For a topic, that is the best that any member got.
@@ -133,7 +133,7 @@ async def send(agent: "Agent", to: str, text: str | None, **options: Any) -> int
 @click.option("--reply-to", "in_reply_to", metavar="ID", help="The id of the message that this answers.")
 @click.option("--timeout", type=_TIMEOUT, default="60s", show_default=True, help="How long to wait for the reply.")
 @as_agent
-async def ask(agent: "Agent", to: str, text: str | None, timeout: float, **options: Any) -> int:
+async def ask(agent: Agent, to: str, text: str | None, timeout: float, **options: Any) -> int:
     """Send TEXT, or standard input, and print the reply. Other mail stays unread.
 
     With no reply it exits 4 if the question was refused or denied, 3 if it was held, and otherwise 1.
@@ -161,7 +161,7 @@ async def ask(agent: "Agent", to: str, text: str | None, timeout: float, **optio
 @click.option("--count", type=click.IntRange(min=1), metavar="N", help="Stop after N messages. Notices do not count.")
 @click.option("--timeout", type=_TIMEOUT, help="Stop after this long, such as 30, 90s or 5m.")
 @as_agent
-async def listen(agent: "Agent", ack: bool, count: int | None, timeout: float | None) -> int | None:
+async def listen(agent: Agent, ack: bool, count: int | None, timeout: float | None) -> int | None:
     """Show unread mail and notices, then new ones as they come. Without --ack, all of it stays unread.
 
     Exits 1 if --timeout passes before --count messages have come.

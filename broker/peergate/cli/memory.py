@@ -37,7 +37,7 @@ def memory() -> None:
 @click.option("--from", "derived_from", metavar="MEMORY", multiple=True, help="A record that it was drawn from.")
 @click.option("--reference", "references", metavar="SOURCE", multiple=True, help="An outside source, such as a URL.")
 @as_either
-async def save(client: "Memory", text: str | None, audience: tuple[str, ...], private: bool, **fields: Any) -> int:
+async def save(client: Memory, text: str | None, audience: tuple[str, ...], private: bool, **fields: Any) -> int:
     """Save TEXT, or standard input, as a candidate. Name its author with --as or --creds."""
     target("agent")
     saved = await client.remember(read_text(text), audience=_audience(audience, private), **fields)
@@ -54,7 +54,7 @@ async def save(client: "Memory", text: str | None, audience: tuple[str, ...], pr
 @click.option("--offset", type=click.IntRange(0, 10_000), default=0, help="Skip this many of the best.")
 @click.option("--prompt", is_flag=True, help="Print each record whole, framed for a model.")
 @as_either
-async def search(client: "Memory", words: tuple[str, ...], prompt: bool, **filters: Any) -> None:
+async def search(client: Memory, words: tuple[str, ...], prompt: bool, **filters: Any) -> None:
     """Find the records that best match WORDS, or with none, the newest."""
     records = await client.recall(" ".join(words), **filters)
     if prompt:
@@ -69,7 +69,7 @@ async def search(client: "Memory", words: tuple[str, ...], prompt: bool, **filte
 @memory.command()
 @click.argument("id")
 @as_either
-async def show(client: "Memory", id: str) -> None:
+async def show(client: Memory, id: str) -> None:
     """Show one record, and where it came from."""
     record = await client.memory(id)
     facts = {
@@ -94,7 +94,7 @@ async def show(client: "Memory", id: str) -> None:
 @click.option("--everyone", is_flag=True, help="Open it to the whole tenant.")
 @as_either
 async def edit(
-    client: "Memory", id: str, audience: tuple[str, ...], private: bool, everyone: bool, **given: str | None
+    client: Memory, id: str, audience: tuple[str, ...], private: bool, everyone: bool, **given: str | None
 ) -> int:
     """Change a record, which makes it a candidate again."""
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
@@ -115,7 +115,7 @@ async def edit(
 @click.option("--evidence", multiple=True, help="What supports it. The broker can check run:ID.")
 @click.option("--version", type=click.IntRange(1), help="The version that you read. An edit since is refused.")
 @as_either
-async def promote(client: "Memory", id: str, tier: str, evidence: tuple[str, ...], version: int | None) -> int:
+async def promote(client: Memory, id: str, tier: str, evidence: tuple[str, ...], version: int | None) -> int:
     """Set a record's tier as an operator, or ask for it as an agent."""
     return _report(await client.promote(id, tier, evidence=evidence, version=version))
 
@@ -123,7 +123,7 @@ async def promote(client: "Memory", id: str, tier: str, evidence: tuple[str, ...
 @memory.command()
 @click.argument("id")
 @as_either
-async def revoke(client: "Memory", id: str) -> int:
+async def revoke(client: Memory, id: str) -> int:
     """Delete a record, and all that was drawn from it, for good."""
     forgotten = await client.revoke_memory(id)
     return output.decided(forgotten, forgotten.source)
@@ -132,7 +132,7 @@ async def revoke(client: "Memory", id: str) -> int:
 @memory.command("revoke-source")
 @click.argument("source")
 @as_operator
-async def revoke_source(operator: "MemoryReview", source: str) -> int:
+async def revoke_source(operator: MemoryReview, source: str) -> int:
     """Delete, for good, every record drawn from SOURCE: an agent:NAME, a URL or anything else in a lineage.
 
     `peergate memory search --source SOURCE` shows what would go.
@@ -145,7 +145,7 @@ async def revoke_source(operator: "MemoryReview", source: str) -> int:
 @memory.command("restore-source")
 @click.argument("source")
 @as_operator
-async def restore_source(operator: "MemoryReview", source: str) -> None:
+async def restore_source(operator: MemoryReview, source: str) -> None:
     """Let new records cite a revoked SOURCE again."""
     await operator.restore_source(source)
     output.show({"source": source}, f"New records may cite {source} again.")

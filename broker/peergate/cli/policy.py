@@ -58,7 +58,7 @@ def check(file: Path | None) -> None:
 @_file_argument
 @click.option("--dry-run", is_flag=True, help="Only show how it differs from the live policy.")
 @as_operator
-async def apply(operator: "Client", file: Path | None, dry_run: bool) -> None:
+async def apply(operator: Client, file: Path | None, dry_run: bool) -> None:
     """Replace the live policy at once, and show what changed."""
     file, settings = _load(file)
     applied = await operator.call(ops.APPLY_POLICY, ops.ApplyPolicy(policy=settings, dry_run=dry_run))
@@ -76,7 +76,7 @@ async def apply(operator: "Client", file: Path | None, dry_run: bool) -> None:
 
 @policy.command()
 @as_operator
-async def show(operator: "Client") -> None:
+async def show(operator: Client) -> None:
     """Show the live policy."""
     live = await operator.call(ops.GET_POLICY, Query())
     applied = f"Version {live.version}, applied by {live.applied_by} {output.relative(live.applied_at)}."
@@ -93,7 +93,7 @@ async def show(operator: "Client") -> None:
 @cwd_option
 @as_operator
 async def explain(
-    operator: "Client",
+    operator: Client,
     agent: str,
     tool: str,
     args: dict[str, Any],
@@ -121,7 +121,7 @@ async def explain(
 
 @policy.command()
 @as_operator
-async def review(operator: "Client") -> None:
+async def review(operator: Client) -> None:
     """Answer ten questions about where authority could leak, from the live settings."""
     found = await operator.call(ops.REVIEW_POLICY, Query())
     if output.wants_json():
@@ -139,7 +139,7 @@ async def review(operator: "Client") -> None:
 @click.option("--gate", metavar="CLASS", multiple=True, help="Let it approve others' proposals of these classes only.")
 @as_either
 async def capabilities(
-    client: "Client", agent: str | None, give: tuple[str, ...], take: tuple[str, ...], gate: tuple[str, ...]
+    client: Client, agent: str | None, give: tuple[str, ...], take: tuple[str, ...], gate: tuple[str, ...]
 ) -> None:
     """Show who has other than the default capabilities, or change AGENT's."""
     changes: dict[str, Any] = dict.fromkeys(give, True) | ({"gate": gate} if gate else {})

@@ -1,16 +1,13 @@
 """Lets people type the start of an id."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from peergate.wire.errors import InvalidRequest, NotFound, quote
-
-T = TypeVar("T")
 
 _NAMED = 5
 
 
-def resolve(
+def resolve[T](
     typed: str,
     candidates: Iterable[T],
     *,

@@ -27,7 +27,7 @@ def proposal() -> None:
     """Propose, verify and approve actions. The start of an id is enough."""
 
 
-async def _whole_id(client: "Client", typed: str) -> str:
+async def _whole_id(client: Client, typed: str) -> str:
     if len(typed) == _ID_LENGTH:
         return typed
     page = await client.call(ops.LIST_PROPOSALS, ops.ListProposals(state=None, prefix=typed or None))
@@ -38,7 +38,7 @@ async def _whole_id(client: "Client", typed: str) -> str:
 @proposal.command("list")
 @click.option("--all", "everything", is_flag=True, help="Include those settled in the last week.")
 @as_either
-async def list_(client: "Client", everything: bool) -> None:
+async def list_(client: Client, everything: bool) -> None:
     """List the proposals that wait for approval."""
     from peergate.client.oversight import list_proposals
 
@@ -60,7 +60,7 @@ async def list_(client: "Client", everything: bool) -> None:
 @proposal.command()
 @click.argument("id")
 @as_either
-async def show(client: "Client", id: str) -> None:
+async def show(client: Client, id: str) -> None:
     """Show exactly what will run, who asked for it, and what became of it."""
     detail = await client.call(ops.SHOW_PROPOSAL, ops.ShowProposal(proposal=await _whole_id(client, id)))
     if output.wants_json():
@@ -116,7 +116,7 @@ def _described(detail: ProposalDetail) -> Iterator[tuple[str, str | None]]:
 @click.option("--durability", type=click.Choice(["temporary", "operational", "durable"]), default="operational")
 @cwd_option
 @as_agent
-async def create(agent: "Agent", claim: str, tool: str, args: dict[str, Any], **fields: Any) -> int:
+async def create(agent: Agent, claim: str, tool: str, args: dict[str, Any], **fields: Any) -> int:
     """Propose that TOOL be run with ARGS, a JSON object."""
     proposed = await agent.propose(claim, tool, args, **fields)
     return output.decided(proposed, proposed.proposal or "")
@@ -130,7 +130,7 @@ async def create(agent: "Agent", claim: str, tool: str, args: dict[str, Any], **
 @click.option("--sender", metavar="NAME", help="Needed only if two senders used that id.")
 @click.option("--interpretation", help="What you conclude from the message.")
 @as_agent
-async def adopt(agent: "Agent", message: str, tool: str | None, args: dict[str, Any], **fields: Any) -> int:
+async def adopt(agent: Agent, message: str, tool: str | None, args: dict[str, Any], **fields: Any) -> int:
     """Make a proposal of a received MESSAGE that requires the gate."""
     proposed = await agent.adopt(message, tool, args, **fields)
     return output.decided(proposed, proposed.proposal or "")
@@ -143,7 +143,7 @@ async def adopt(agent: "Agent", message: str, tool: str | None, args: dict[str, 
 @click.option("--refutes", is_flag=True, help="The check went against the claim.")
 @click.option("--note")
 @as_either
-async def verify(client: "Client", id: str, refutes: bool, **fields: Any) -> int:
+async def verify(client: Client, id: str, refutes: bool, **fields: Any) -> int:
     """Record that you checked a proposal, and by what METHOD."""
     request = ops.Verify(proposal=await _whole_id(client, id), supports=not refutes, **fields)
     return output.decided(await client.call(ops.VERIFY, request))
@@ -155,7 +155,7 @@ async def verify(client: "Client", id: str, refutes: bool, **fields: Any) -> int
 @click.option("--allow-for", "allow_for_s", type=DURATION, help="Also allow this class for this pair for a time.")
 @click.option("--despite-denial", is_flag=True, help="Approve although a deny rule binds an agent that asked.")
 @as_either
-async def approve(client: "Client", id: str, **fields: Any) -> int:
+async def approve(client: Client, id: str, **fields: Any) -> int:
     """Approve a proposal. Its grant lets one executor run exactly that action once."""
     approved = await client.call(ops.APPROVE, ops.Approve(proposal=await _whole_id(client, id), **fields))
     return output.decided(
@@ -167,7 +167,7 @@ async def approve(client: "Client", id: str, **fields: Any) -> int:
 @click.argument("id")
 @click.option("--note", help="Why, for the proposer.")
 @as_either
-async def deny(client: "Client", id: str, note: str | None) -> int:
+async def deny(client: Client, id: str, note: str | None) -> int:
     """Deny a proposal. Other agents cannot then be asked to run its action instead."""
     request = ops.DenyProposal(proposal=await _whole_id(client, id), note=note)
     return output.decided(await client.call(ops.DENY_PROPOSAL, request))
@@ -176,7 +176,7 @@ async def deny(client: "Client", id: str, note: str | None) -> int:
 @proposal.command()
 @click.argument("id")
 @as_agent
-async def withdraw(agent: "Agent", id: str) -> int:
+async def withdraw(agent: Agent, id: str) -> int:
     """Take back your own proposal."""
     return output.decided(await agent.call(ops.WITHDRAW, ops.OneProposal(proposal=await _whole_id(agent, id))))
 
@@ -185,7 +185,7 @@ async def withdraw(agent: "Agent", id: str) -> int:
 @click.argument("id")
 @click.option("--timeout", type=DURATION, help="Give up after this long, with exit code 3.")
 @as_agent
-async def wait(agent: "Agent", id: str, timeout: float | None) -> int:
+async def wait(agent: Agent, id: str, timeout: float | None) -> int:
     """Wait for a proposal's verdict, and print its grant."""
     found = await agent.verdict(await _whole_id(agent, id), timeout=timeout)
     output.show(found, found.grant or f"It is {found.state}. {found.note or ''}".strip())

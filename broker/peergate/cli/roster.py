@@ -28,7 +28,7 @@ def roster() -> None:
 
 @roster.command("list")
 @as_either
-async def list_agents(client: "Client") -> None:
+async def list_agents(client: Client) -> None:
     """List the agents. This is the default."""
     from peergate.client.roster import RosterReader
 
@@ -45,7 +45,7 @@ async def list_agents(client: "Client") -> None:
 @click.option("--role", metavar="LABEL", help="What it does, such as reviewer.")
 @click.option("--for", "ttl_s", type=DURATION, default="90s", show_default=True, help="It is offline after this.")
 @as_agent
-async def set_presence(agent: "Agent", state: str, runtime: str | None, role: str | None, ttl_s: float) -> None:
+async def set_presence(agent: Agent, state: str, runtime: str | None, role: str | None, ttl_s: float) -> None:
     """Report an agent's presence."""
     from peergate.wire.ops.roster import SET_PRESENCE, Activity, SetPresence
 
@@ -56,7 +56,7 @@ async def set_presence(agent: "Agent", state: str, runtime: str | None, role: st
 @roster.command()
 @click.argument("name")
 @as_agent
-async def watch(agent: "Agent", name: str) -> None:
+async def watch(agent: Agent, name: str) -> None:
     """Ask for one notice when NAME next goes idle."""
     peer = await agent.tell_when_idle(name)
     promise = "One notice will say when it goes idle." if peer.waiting else "No notice is needed."

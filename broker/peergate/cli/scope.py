@@ -42,7 +42,7 @@ def scope() -> None:
 @click.option("--alias", metavar="SCOPE", multiple=True, help="Another name of the same place. '' for none.")
 @as_operator
 async def protect(
-    operator: "Operator",
+    operator: Operator,
     scope: str,
     owner: str | None,
     first_claimant: bool,
@@ -73,7 +73,7 @@ async def protect(
 @scope.command()
 @click.argument("scope")
 @as_operator
-async def unprotect(operator: "Operator", scope: str) -> None:
+async def unprotect(operator: Operator, scope: str) -> None:
     """Remove a scope's own policy."""
     status = await operator.unprotect(scope)
     now = f"The policy of {status.policy.scope} covers it." if status.policy else f"It is {status.state}."
@@ -84,7 +84,7 @@ async def unprotect(operator: "Operator", scope: str) -> None:
 @click.argument("scope")
 @click.option("--to", metavar="NAME", help="Keep it for this agent, which also replaces the owner, if there is one.")
 @as_operator
-async def takeover(operator: "Operator", scope: str, to: str | None) -> int:
+async def takeover(operator: Operator, scope: str, to: str | None) -> int:
     """End the leases on a scope, and tell their holders."""
     return output.decided(await operator.take_over(scope, to=to))
 
@@ -93,7 +93,7 @@ async def takeover(operator: "Operator", scope: str, to: str | None) -> int:
 @click.argument("id")
 @_result
 @as_either
-async def settle(client: "Operator | Agent", id: str, result: str) -> int:
+async def settle(client: Operator | Agent, id: str, result: str) -> int:
     """Say whether an uncertain send left. `failed` frees its key, so first be sure that its sender has stopped."""
     from peergate.wire.ops import reservations as ops
 
@@ -110,7 +110,7 @@ async def settle(client: "Operator | Agent", id: str, result: str) -> int:
 @click.argument("agent")
 @click.argument("runtime")
 @as_operator
-async def forget(operator: "Operator", agent: str, runtime: str) -> None:
+async def forget(operator: Operator, agent: str, runtime: str) -> None:
     """Record that an agent's runtime is gone, and can no longer send."""
     from peergate.wire.ops.attestation import FORGET_ADAPTER, AdapterName
 
@@ -123,7 +123,7 @@ async def forget(operator: "Operator", agent: str, runtime: str) -> None:
 @click.option("--ttl", type=DURATION, default="30s", show_default=True, help="The lease's length.")
 @click.option("--wait", type=DURATION, help="Queue for it this long.")
 @as_agent
-async def claim(agent: "Agent", scope: str, ttl: float, wait: float | None) -> int:
+async def claim(agent: Agent, scope: str, ttl: float, wait: float | None) -> int:
     """Take a lease and print its fence. Nothing renews it: `peergate scope run` does that."""
     decision = await agent.claim(scope, ttl_s=ttl, wait=wait or False)
     return output.decided(decision, f"fence {decision.fence}" if decision.fence else "")
@@ -133,7 +133,7 @@ async def claim(agent: "Agent", scope: str, ttl: float, wait: float | None) -> i
 @click.argument("scope")
 @_fence
 @as_agent
-async def renew(agent: "Agent", scope: str, fence: int) -> int:
+async def renew(agent: Agent, scope: str, fence: int) -> int:
     """Extend a lease."""
     return output.decided(await agent.renew(scope, fence))
 
@@ -142,7 +142,7 @@ async def renew(agent: "Agent", scope: str, fence: int) -> int:
 @click.argument("scope")
 @_fence
 @as_agent
-async def release(agent: "Agent", scope: str, fence: int) -> int:
+async def release(agent: Agent, scope: str, fence: int) -> int:
     """Give a lease up."""
     return output.decided(await agent.release_scope(scope, fence))
 
@@ -152,7 +152,7 @@ async def release(agent: "Agent", scope: str, fence: int) -> int:
 @click.option("--to", metavar="NAME", required=True)
 @_fence
 @as_agent
-async def handover(agent: "Agent", scope: str, fence: int, to: str) -> int:
+async def handover(agent: Agent, scope: str, fence: int, to: str) -> int:
     """Pass a lease to another agent, which then claims it."""
     return output.decided(await agent.hand_over(scope, fence, to=to))
 
@@ -162,7 +162,7 @@ async def handover(agent: "Agent", scope: str, fence: int, to: str) -> int:
 @click.option("--key", required=True, help="What makes this send unique.")
 @_fence
 @as_agent
-async def reserve(agent: "Agent", scope: str, fence: int, key: str) -> int:
+async def reserve(agent: Agent, scope: str, fence: int, key: str) -> int:
     """Reserve one send under a lease, and print the reservation."""
     decision = await agent.reserve(scope, fence, key)
     return output.decided(decision, f"reservation {decision.reservation}" if decision.reservation else "")
@@ -172,6 +172,6 @@ async def reserve(agent: "Agent", scope: str, fence: int, key: str) -> int:
 @click.argument("reservation")
 @_result
 @as_agent
-async def complete(agent: "Agent", reservation: str, result: str) -> int:
+async def complete(agent: Agent, reservation: str, result: str) -> int:
     """Report what became of a reserved send. `failed` frees its key."""
     return output.decided(await agent.complete(reservation, result))

@@ -36,7 +36,7 @@ _WATCHER = 'read -r _; kill -KILL "-$0" 2>/dev/null'
 )
 @as_agent
 async def run(
-    agent: "Agent",
+    agent: Agent,
     scope: str,
     command: tuple[str, ...],
     wait: float | None,
@@ -73,7 +73,7 @@ async def run(
     return output.EXIT_CODES[Outcome.REFUSED]
 
 
-async def _execute(command: tuple[str, ...], owned: "Ownership") -> int | None:
+async def _execute(command: tuple[str, ...], owned: Ownership) -> int | None:
     """The exit code, or None if it could not be started."""
     import anyio
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @click.command("list")
 @as_operator
-async def list_scopes(operator: "Operator") -> None:
+async def list_scopes(operator: Operator) -> None:
     """List the scopes that have a policy, a lease or a freeze."""
     scopes = await operator.scopes()
     rows = (
@@ -31,7 +31,7 @@ async def list_scopes(operator: "Operator") -> None:
 @click.command()
 @click.argument("scope")
 @as_either
-async def show(client: "Operator | Agent", scope: str) -> None:
+async def show(client: Operator | Agent, scope: str) -> None:
     """Say who owns a scope, which runtimes can publish into it, what happens to the wrong one, and the last proof."""
     status = await client.show_scope(scope)
     policy = status.policy
@@ -63,7 +63,7 @@ async def show(client: "Operator | Agent", scope: str) -> None:
 @click.command()
 @click.argument("scope", required=False)
 @as_operator
-async def observed(operator: "Operator", scope: str | None) -> None:
+async def observed(operator: Operator, scope: str | None) -> None:
     """Summarise what enforcing would have blocked, in one scope or in all that are observed."""
     if scope:
         names = [scope]
@@ -84,7 +84,7 @@ async def observed(operator: "Operator", scope: str | None) -> None:
 @click.argument("scope", required=False)
 @click.option("--all", "in_flight", is_flag=True, help="Also those that are still in flight.")
 @as_either
-async def sends(client: "Operator | Agent", scope: str | None, in_flight: bool) -> None:
+async def sends(client: Operator | Agent, scope: str | None, in_flight: bool) -> None:
     """List the uncertain sends, which wait for `peergate scope settle`."""
     from peergate.wire.ops.reservations import LIST_RESERVATIONS, ListReservations, ReservationState
 
@@ -101,7 +101,7 @@ async def sends(client: "Operator | Agent", scope: str | None, in_flight: bool) 
 
 @click.command()
 @as_operator
-async def runtimes(operator: "Operator") -> None:
+async def runtimes(operator: Operator) -> None:
     """List the runtimes that adapters have reported, and their live hooks."""
     found = await operator.adapters()
     rows = (
@@ -119,14 +119,14 @@ async def runtimes(operator: "Operator") -> None:
     output.table({"adapters": found}, columns, rows, empty="No runtime has attested. `peergate connect` joins one.")
 
 
-def _owner(status: "ScopeStatus") -> str:
+def _owner(status: ScopeStatus) -> str:
     policy = status.policy
     if policy is None:
         return ""
     return f"{policy.owner} (revoked)" if policy.owner_revoked else policy.owner or "the first claimant"
 
 
-def _lease(status: "ScopeStatus") -> str:
+def _lease(status: ScopeStatus) -> str:
     lease = status.lease
     if lease is None:
         return ""
@@ -134,7 +134,7 @@ def _lease(status: "ScopeStatus") -> str:
     return f"{'kept for ' * lease.offered}{lease.holder}{where}, ends {relative(lease.expires_at)}"
 
 
-def _proof(status: "ScopeStatus", *, brief: bool = False) -> str:
+def _proof(status: ScopeStatus, *, brief: bool = False) -> str:
     proof = status.proof
     if proof is None:
         return "never" if brief else "never: `peergate verify` proves it"
@@ -144,13 +144,13 @@ def _proof(status: "ScopeStatus", *, brief: bool = False) -> str:
     return result
 
 
-def _heartbeat(adapter: "Attestation") -> str:
+def _heartbeat(adapter: Attestation) -> str:
     if adapter.attested_at is None:
         return "never"
     return f"{'fresh' if adapter.fresh else 'stale'}, {relative(adapter.attested_at)}"
 
 
-def _publisher(publisher: "Publisher") -> str:
+def _publisher(publisher: Publisher) -> str:
     adapter = publisher.adapter
     if publisher.gated:
         fate = f"gated; a send would be {publisher.outcome} ({publisher.reason})"

@@ -13,7 +13,7 @@ import os
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -21,10 +21,7 @@ from peergate.home import Home, find_url
 from peergate.wire.errors import PeergateError
 from peergate.wire.names import FIRST_OPERATOR, MAIN_TENANT, parse_name
 
-T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
-
-Command = Callable[..., Awaitable[int | None]]
+type Command = Callable[..., Awaitable[int | None]]
 
 _TIMEOUT_S = 8
 
@@ -33,7 +30,7 @@ def _remember(context: click.Context, option: click.Parameter, value: object) ->
     context.meta[str(option.name)] = value
 
 
-def _option(*names: str, **settings: Any) -> Callable[[F], F]:
+def _option[F: Callable[..., Any]](*names: str, **settings: Any) -> Callable[[F], F]:
     return click.option(*names, expose_value=False, is_eager=True, callback=_remember, **settings)
 
 
@@ -93,7 +90,7 @@ def _gives_way(creds: Path, role: str | None) -> bool:
     return role != "agent" and bool(given.get("home") or given.get("tenant")) and role_of(creds) == "operator"
 
 
-def run(main: Coroutine[Any, Any, T]) -> T:
+def run[T](main: Coroutine[Any, Any, T]) -> T:
     import uvloop
 
     return uvloop.run(main)

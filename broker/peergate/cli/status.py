@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @session.as_operator
-async def status(operator: "Operator") -> None:
+async def status(operator: Operator) -> None:
     """Show whether the broker runs, and what it holds. Exits 1 if it does not answer."""
     now = await operator.call(STATUS, Query())
     # A URL may carry a password.

@@ -22,7 +22,7 @@ def topic() -> None:
 @topic.command()
 @click.argument("pattern")
 @as_agent
-async def join(agent: "Client", pattern: str) -> None:
+async def join(agent: Client, pattern: str) -> None:
     """Receive what is sent to a topic from now on.
 
     PATTERN is a topic such as builds.ci. In it, '*' stands for one part and '>' for the rest.
@@ -34,7 +34,7 @@ async def join(agent: "Client", pattern: str) -> None:
 @topic.command()
 @click.argument("pattern")
 @as_agent
-async def leave(agent: "Client", pattern: str) -> None:
+async def leave(agent: Client, pattern: str) -> None:
     """Undo a join, given the same PATTERN."""
     left = await agent.call(LEAVE, TopicChange(topic=pattern))
     show(left, f"{left.agent} left {left.topic}.")
@@ -42,7 +42,7 @@ async def leave(agent: "Client", pattern: str) -> None:
 
 @topic.command("list")
 @as_either
-async def list_topics(client: "Client") -> None:
+async def list_topics(client: Client) -> None:
     """List who has joined what. An agent sees its own."""
     found = await client.call(LIST_TOPICS, Query())
     members: dict[str, list[str]] = {}

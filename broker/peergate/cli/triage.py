@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @as_agent
-async def inbox(agent: "Agent") -> None:
+async def inbox(agent: Agent) -> None:
     """Count what is unread by conversation, topic and sender, mentions first. `listen` shows the messages."""
     threads = await agent.triage()
     rows = [

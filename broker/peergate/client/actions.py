@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, TypeVar, overload
+from typing import Any, Literal, overload
 
 import anyio
 from msgspec import json
@@ -17,9 +18,6 @@ from peergate.wire.errors import InvalidRequest, PeergateError, Unavailable
 from peergate.wire.ops import actions, proposals
 from peergate.wire.ops.actions import Action, Begun, Finished
 from peergate.wire.ops.proposals import Durability, Proposal, ProposalDetail, ProposalState, Proposed, Verified
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 Args = Mapping[str, Any] | None
 Causes = str | Sequence[str] | None
@@ -44,17 +42,18 @@ class ActionBlocked(PeergateError):
 class Gated:
     """A decorator from `Agent.gated`. The function that it returns is always awaited."""
 
-    def __init__(self, agent: "Actions", tool: str | None, wait_s: float | None) -> None:
+    def __init__(self, agent: Actions, tool: str | None, wait_s: float | None) -> None:
         self._agent, self._tool, self._wait_s = agent, tool, wait_s
 
     @overload
-    def __call__(self, function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __call__[**P, T](self, function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]: ...
     @overload
-    def __call__(self, function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]: ...
-    def __call__(self, function: Callable[P, Any]) -> Callable[P, Coroutine[Any, Any, Any]]:
+    def __call__[**P, T](self, function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __call__[**P](self, function: Callable[P, Any]) -> Callable[P, Coroutine[Any, Any, Any]]:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError("a generator cannot be gated, since it runs after its call has returned")
-        signature, tool = inspect.signature(function), self._tool or function.__name__
+        signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
+        tool = self._tool or function.__name__
 
         @functools.wraps(function)
         async def guarded(*positional: P.args, **named: P.kwargs) -> Any:

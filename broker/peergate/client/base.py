@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from enum import Enum
-from typing import TypeVar
+
+from msgspec import Struct
 
 from peergate.client.connection import Connection
 from peergate.wire.errors import InvalidRequest, quote
-from peergate.wire.operation import Operation, Q, R
-
-E = TypeVar("E", bound=Enum)
+from peergate.wire.operation import Operation, Query
 
 
 def several(items: str | Sequence[str]) -> tuple[str, ...]:
@@ -16,7 +15,7 @@ def several(items: str | Sequence[str]) -> tuple[str, ...]:
     return (items,) if isinstance(items, str) else tuple(items)
 
 
-def one_of(choices: type[E], value: E | str) -> E:
+def one_of[E: Enum](choices: type[E], value: E | str) -> E:
     try:
         return value if isinstance(value, choices) else choices(value)
     except ValueError:
@@ -29,7 +28,9 @@ class Client:
         self.name = connection.name
         self.tenant = connection.tenant
 
-    async def call(self, operation: Operation[Q, R], request: Q, *, timeout: float | None = None) -> R:
+    async def call[Q: Query, R: Struct](
+        self, operation: Operation[Q, R], request: Q, *, timeout: float | None = None
+    ) -> R:
         """Call any operation in `peergate.wire.ops`. It is repeated with the same id until answered."""
         return await self.connection.call(operation, request, timeout=timeout)
 

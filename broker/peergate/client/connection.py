@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from msgspec import DecodeError, json
+from msgspec import DecodeError, Struct, json
 from msgspec.structs import force_setattr
 
 from peergate import tracing
@@ -16,7 +16,7 @@ from peergate.client.flights import Flights
 from peergate.wire import subjects
 from peergate.wire.errors import ERROR, ErrorReply, InvalidRequest, PeergateError, Unavailable, error_from
 from peergate.wire.names import TRACEPARENT, new_id
-from peergate.wire.operation import Change, Operation, Q, R
+from peergate.wire.operation import Change, Operation, Query
 
 _encode = json.Encoder().encode
 
@@ -64,7 +64,7 @@ class Connection:
         await self._link.close()
         self._changed()
 
-    async def call(
+    async def call[Q: Query, R: Struct](
         self, operation: Operation[Q, R], request: Q, *, timeout: float | None = None, traceparent: str | None = None
     ) -> R:
         """Held and refused come back as results. Anything else that is not success raises a `PeergateError`."""
@@ -73,7 +73,9 @@ class Connection:
         call = partial(self._call, operation, request, timeout)
         return await self.spans.sending(operation, request, traceparent, call)
 
-    async def _call(self, operation: Operation[Q, R], request: Q, timeout: float | None, traceparent: str | None) -> R:
+    async def _call[Q: Query, R: Struct](
+        self, operation: Operation[Q, R], request: Q, timeout: float | None, traceparent: str | None
+    ) -> R:
         if traceparent and not TRACEPARENT.fullmatch(traceparent):
             traceparent = None
         id = None

@@ -4,21 +4,18 @@ import asyncio
 import contextlib
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
 
 from peergate.client.connection import Connection
 from peergate.wire.envelope import Envelope, Notice
 from peergate.wire.errors import Unavailable
 from peergate.wire.ops.messages import READ_INBOX, InboxPage, ReadInbox
 
-T = TypeVar("T", Envelope, Notice)
-
 _BUFFERED = 2048
 # A delivery that was lost in a crash leaves no gap to notice until the next one, so a quiet feed asks.
 _QUIET_S = 2.0
 
 
-class Feed(Generic[T]):
+class Feed[T: (Envelope, Notice)]:
     """Messages and notices share their numbers, so a feed of one kind is also told the numbers of the other."""
 
     def __init__(self, connection: Connection, select: Callable[[InboxPage], Sequence[T]]) -> None:

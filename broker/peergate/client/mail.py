@@ -26,7 +26,7 @@ _notice = json.Decoder(Notice).decode
 # More than a feed buffers. Whatever is beyond its buffer is read from the mailbox, which has no withdrawn mail.
 _SKIPS_KEPT = 10_000
 
-_handling: ContextVar["Message | None"] = ContextVar("handling", default=None)
+_handling: ContextVar[Message | None] = ContextVar("handling", default=None)
 
 
 class Message:
@@ -34,7 +34,7 @@ class Message:
 
     __slots__ = ("_mail", "envelope", "id", "prompt", "sender", "seq", "text", "traceparent")
 
-    def __init__(self, envelope: Envelope, mail: "Mail") -> None:
+    def __init__(self, envelope: Envelope, mail: Mail) -> None:
         self.envelope = envelope
         self.id, self.seq, self.sender = envelope.id, envelope.seq, envelope.sender
         self.text, self.prompt, self.traceparent = envelope.text, envelope.prompt, envelope.traceparent

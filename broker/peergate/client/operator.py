@@ -15,7 +15,8 @@ from peergate.client.oversight import ActionOversight
 from peergate.client.roster import RosterReader
 from peergate.client.scope_admin import ScopeAdmin
 from peergate.wire.errors import Unavailable
-from peergate.wire.ops import audit, holds, identity, limits, settings
+from peergate.wire.ops import holds, identity, limits, settings
+from peergate.wire.ops.audit import READ_AUDIT, AuditRecord, ReadAudit
 from peergate.wire.ops.holds import Hold, Settled
 from peergate.wire.ops.identity import PermissionMode
 from peergate.wire.ops.settings import Mode
@@ -84,15 +85,15 @@ class Operator(MemoryReview, DelegationOversight, ActionOversight, RosterReader,
     async def deny(self, hold: str, *, note: str | None = None) -> Settled:
         return await self.call(holds.DENY, holds.Deny(hold=hold, note=note))
 
-    async def audit(self, *, after: int = 0, **filters: Any) -> AsyncIterator[audit.AuditRecord]:
+    async def audit(self, *, after: int = 0, **filters: Any) -> AsyncIterator[AuditRecord]:
         """The records that exist now, oldest first. `filters` are the fields of `ReadAudit`."""
-        request = audit.ReadAudit(after=after, limit=5000, **filters)
-        page = await self.call(audit.READ_AUDIT, request)
+        request = ReadAudit(after=after, limit=5000, **filters)
+        page = await self.call(READ_AUDIT, request)
         request = replace(request, before=request.before or page.head_seq + 1)
         while page.cursor is not None:
             # The broker reads the next page meanwhile.
             request = replace(request, after=page.cursor)
-            ahead = asyncio.ensure_future(self.call(audit.READ_AUDIT, request))
+            ahead = asyncio.ensure_future(self.call(READ_AUDIT, request))
             try:
                 for number, record in enumerate(page.records):
                     # A reader may never wait for anything, and the call moves only while the event loop turns.
@@ -106,7 +107,7 @@ class Operator(MemoryReview, DelegationOversight, ActionOversight, RosterReader,
                     # The time that the reader took is not the broker's.
                     if (left := deadline - anyio.current_time()) <= 0:
                         raise
-                    page = await self.call(audit.READ_AUDIT, request, timeout=left)
+                    page = await self.call(READ_AUDIT, request, timeout=left)
             finally:
                 if not ahead.cancel() and not ahead.cancelled():
                     ahead.exception()

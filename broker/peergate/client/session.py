@@ -4,7 +4,6 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import anyio
 
@@ -17,8 +16,6 @@ from peergate.client.connection import Connection
 from peergate.client.operator import Operator
 from peergate.wire.ops.identity import PermissionMode
 from peergate.wire.ops.settings import REPORT, Layer, Report
-
-C = TypeVar("C", bound=Client)
 
 Creds = str | os.PathLike[str]
 """A credentials file's path, or its text."""
@@ -58,7 +55,9 @@ def operate(
 
 
 @asynccontextmanager
-async def _session(kind: type[C], role: str, creds: Creds | None, url: str | None, timeout: float) -> AsyncIterator[C]:
+async def _session[C: Client](
+    kind: type[C], role: str, creds: Creds | None, url: str | None, timeout: float
+) -> AsyncIterator[C]:
     creds = creds or os.environ.get("PEERGATE_CREDS")
     if not creds:
         raise BadCredentials("no credential was given", hint="Pass a .creds file, or set PEERGATE_CREDS.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from opentelemetry.trace import SpanKind, Tracer, get_current_span
 
@@ -12,14 +12,12 @@ from peergate.wire.envelope import Envelope
 from peergate.wire.errors import PeergateError
 from peergate.wire.operation import Operation
 
-R = TypeVar("R")
-
 
 class Spans:
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
 
-    async def sending(
+    async def sending[R](
         self,
         operation: Operation[Any, Any],
         request: object,

@@ -7,13 +7,11 @@ import asyncio
 import socket
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from msgspec import Struct, convert, json
 
 from peergate.wire.errors import Unavailable
-
-T = TypeVar("T")
 
 _LONGEST_LINE = 16 << 20
 _PATIENCE_S = 5
@@ -96,7 +94,7 @@ class Host:
         except ConnectionError:
             return
 
-    async def ask(self, question: Question, expected: type[T]) -> T:
+    async def ask[T](self, question: Question, expected: type[T]) -> T:
         try:
             async with asyncio.timeout(_PATIENCE_S), self._turn:
                 self._waiting.append(asked := asyncio.get_running_loop().create_future())

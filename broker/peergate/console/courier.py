@@ -31,7 +31,7 @@ async def _run(errand: _Errand) -> list[bool]:
     try:
         with anyio.fail_after(_PATIENCE_S):
             done = await anyio.run_process(command, input=json.encode(errand), start_new_session=True)
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return [False] * len(errand.urls)
     return json.decode(done.stdout, type=list[bool])
 

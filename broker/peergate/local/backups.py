@@ -29,7 +29,7 @@ from peergate.wire.addresses import parse_redis
 from peergate.wire.errors import Conflict, InvalidRequest, PeergateError, Unavailable
 from peergate.wire.names import FIRST_OPERATOR, MAIN_TENANT
 
-Say = Callable[[str], None]
+type Say = Callable[[str], None]
 
 _MANIFEST = "manifest.json"
 _SECRET = "keys/root.secret"

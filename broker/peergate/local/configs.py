@@ -20,7 +20,7 @@ _DURABLE = {
 _NATS_TLS = 'tls: {cert_file: "cert.pem", key_file: "key.pem", ca_file: "ca.pem"}'
 _FAILURE_MS = "2000"
 
-Lines = list[tuple[str, ...]]
+type Lines = list[tuple[str, ...]]
 
 
 def local_redis(*, durable: bool) -> list[str]:

@@ -31,7 +31,7 @@ def load_or_create(home: Home) -> Authority:
     return load(home)
 
 
-async def keep_access(home: Home, running: "Interceptor", url: str) -> None:
+async def keep_access(home: Home, running: Interceptor, url: str) -> None:
     """Leave what commands need to find the broker: its URL, and the first operator's current credential."""
     from peergate.service.interceptor import operator_creds
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @asynccontextmanager
-async def up(home: Home, *, port: int, say: Callable[[str], None]) -> AsyncIterator[tuple[str, "Interceptor"]]:
+async def up(home: Home, *, port: int, say: Callable[[str], None]) -> AsyncIterator[tuple[str, Interceptor]]:
     """Yields the broker's URL and its interceptor once it is ready. Port 0 picks a free one."""
     if (home.path / deployment.FILE).exists():
         hint = "Run `peergate serve` there, or give `up` another --home."

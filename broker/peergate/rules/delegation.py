@@ -9,9 +9,9 @@ from msgspec import Struct
 from peergate.rules.resources import Effort, pattern, resource
 from peergate.wire.ops.delegation import DelegationState
 
-Patterns = tuple[str, ...] | None
+type Patterns = tuple[str, ...] | None
 """None is no restriction."""
-Covers = Callable[[tuple[str, ...], str], bool]
+type Covers = Callable[[tuple[str, ...], str], bool]
 
 # What becomes of those still at work below a delegation that ends.
 BELOW = {

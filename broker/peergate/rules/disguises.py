@@ -6,9 +6,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from itertools import accumulate, chain, repeat, starmap
-from string import ascii_uppercase, digits
 
-Reading = dict[str, str]
+type Reading = dict[str, str]
 """What each disguised character of a text turns into."""
 
 _BOM = "\ufeff"
@@ -20,14 +19,15 @@ _INVISIBLE = re.compile(
 )
 # NFKC leaves these as they are, though they pass for ASCII.
 _LOOK_ALIKES = {"/": "∕⁄⧸", "<": "‹〈⟨˂", ">": "›〉⟩˃", "-": "‐−"}
-# NFKC folds these in runtimes whose Unicode tables are newer than Python 3.11's.
-_NEWER = {chr(0x1CCD6 + n): plain for n, plain in enumerate(ascii_uppercase + digits)} | {"\ua7f1": "S"}
+# NFKC folds this in runtimes that have Unicode 17, as Node.js 26 does and Python 3.14 does not.
+_NEWER = {"\ua7f1": "S"}
 _MATTERS = re.compile(r"[!-~。、]|^ ")
 _FEW = 32
 # The gaps are ideographs, Hangul syllables, private use and historic scripts. A test tries every code point.
 _STRETCHES = (
     *((0, 0x3400), (0xA600, 0xAC00), (0xD800, 0xD801), (0xFB00, 0x11100), (0x13430, 0x13440)),
-    *((0x1BCA0, 0x1BCA4), (0x1D100, 0x1D800), (0x1F100, 0x1F300), (0x1FBF0, 0x1FBFA), (0xE0000, 0xE1000)),
+    *((0x1BCA0, 0x1BCA4), (0x1CCD6, 0x1CCFA), (0x1D100, 0x1D800), (0x1F100, 0x1F300), (0x1FBF0, 0x1FBFA)),
+    (0xE0000, 0xE1000),
 )
 
 

@@ -12,7 +12,7 @@ from peergate.wire.sieve import Entry, Sieve
 RANK = {Tier.CANDIDATE: 0, Tier.WORKING: 1, Tier.FACT: 2}
 LINEAGE_LENGTH = 256
 
-Readers = dict[str, str]
+type Readers = dict[str, str]
 """Agents' names by uid. Rights go by uid, so a name that is added again inherits nothing."""
 
 _ANYONE = "reader *"

@@ -127,7 +127,7 @@ def _tidy(path: str) -> str:
     return posixpath.normpath("/" + normalize("NFC", path).lstrip("/"))
 
 
-Matcher = Callable[[str], object]
+type Matcher = Callable[[str], object]
 
 
 @lru_cache(maxsize=8192)

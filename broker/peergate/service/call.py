@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -24,7 +24,6 @@ from peergate.wire.ops.limits import Limits
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer
 
-T = TypeVar("T")
 
 LIMITS = Table("limits", Limits)
 """It has the row `tenant`, or none."""
@@ -42,7 +41,7 @@ class Broker:
     database: Database
     link: Link
     revocations: Revocations
-    tracer: "Tracer | None"
+    tracer: Tracer | None
     serve: Callable[[str], Awaitable[None]]
     """Start serving a new tenant, and return once some replica does."""
 
@@ -73,7 +72,7 @@ class Call(Struct, eq=False):
     traceparent: str | None = None
     audited: bool = False
 
-    def __getitem__(self, slot: Slot[T]) -> T:
+    def __getitem__[T](self, slot: Slot[T]) -> T:
         return self.state.slots[slot]  # type: ignore[no-any-return]
 
     @property
@@ -101,7 +100,7 @@ class Call(Struct, eq=False):
         self.batch.callbacks.append(callback)
         self.state.undo.append((self.batch.callbacks.pop, ()))
 
-    def end_after_commit(self, span: "Span") -> None:
+    def end_after_commit(self, span: Span) -> None:
         self.batch.spans.append(span)
         self.state.undo.append((self.batch.spans.pop, ()))
 
@@ -182,7 +181,7 @@ class Request(Call, eq=False):
     key: str = ""
     """Where its answer is remembered, if it has an id."""
     digest: str = ""
-    spans: "list[Span] | None" = None
+    spans: list[Span] | None = None
     result: object = None
     """The handler's reply, or what it raised."""
     answer: Any = b""

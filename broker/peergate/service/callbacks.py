@@ -34,7 +34,7 @@ class Callbacks:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._reap)
 
-    def _reap(self, task: "asyncio.Task[None]") -> None:
+    def _reap(self, task: asyncio.Task[None]) -> None:
         self._tasks.remove(task)
         if not task.cancelled() and (error := task.exception()):
             self._fail(error)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,10 +20,8 @@ from peergate.service.call import Batch, Call
 from peergate.service.members import Member
 from peergate.service.registry import when_due
 from peergate.store.state import Slot
-from peergate.store.tables import Rows, Table, V
+from peergate.store.tables import Rows, Table
 
-P = TypeVar("P")
-F = TypeVar("F", bound=Callable[..., Iterable[Any]])
 Items = Iterator[None]
 """Part of a chore: it yields after each item."""
 
@@ -34,7 +32,7 @@ _KEYS_A_COPY = 256
 _UNATTENDED = timedelta(milliseconds=50)
 
 
-class Chore(Struct, Generic[P], frozen=True, kw_only=True, omit_defaults=True):
+class Chore[P](Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Its audit records name the request that started it."""
 
     key: str
@@ -56,7 +54,7 @@ class _Pace:
 _PACE = Slot(lambda _: _Pace())
 
 
-class Chores(Generic[P]):
+class Chores[P]:
     """One kind of chore. `table` has those under way."""
 
     def __init__(self, name: str, progress: type[P]) -> None:
@@ -64,7 +62,7 @@ class Chores(Generic[P]):
         self._committing = Slot(lambda _: set[str]())
         when_due(self.table)(lambda call, chore: self._step(chore.key, call))
 
-    def steps(self, function: F) -> F:
+    def steps[F: Callable[..., Iterable[Any]]](self, function: F) -> F:
         """Register the generator, which is given the call, and the chore's key and progress."""
         self._steps: Callable[[Call, str, P], Iterable[P | None]] = function
         return function
@@ -112,7 +110,7 @@ class Chores(Generic[P]):
         pace.batch, pace.left_s = call.batch, until - time.monotonic()
 
 
-def emptying(rows: Rows[V], index: str, value: Hashable) -> Iterator[V]:
+def emptying[V](rows: Rows[V], index: str, value: Hashable) -> Iterator[V]:
     """The rows filed under a value, for a chore that takes each out of there. No step copies them all."""
     while keys := list(islice(rows.where(index, value), _KEYS_A_COPY)):
         yield from (rows[key] for key in keys if key in rows.where(index, value))

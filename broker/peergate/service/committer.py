@@ -21,7 +21,7 @@ from peergate.wire.errors import PeergateError
 
 log = logging.getLogger(__name__)
 
-Decided = tuple[Bundle, int, list[Answer]]
+type Decided = tuple[Bundle, int, list[Answer]]
 """Answers to some of a bundle's requests, and the place of the first."""
 
 _PLACE_BYTES = 8

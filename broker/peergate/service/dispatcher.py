@@ -29,7 +29,7 @@ from peergate.store.cold import ColdRows, Miss
 from peergate.store.state import State
 from peergate.wire import subjects
 from peergate.wire.catalog import CATALOG
-from peergate.wire.decision import ACCEPTED, REFUSED, Decision, refuse
+from peergate.wire.decision import Decision, Outcome, refuse
 from peergate.wire.errors import Forbidden, InvalidRequest, PeergateError
 from peergate.wire.operation import Change, Operation
 from peergate.wire.ops.messages import ACK
@@ -258,9 +258,9 @@ class Dispatcher:
                 request.audit(decision)
             request.result = result
             request.answer = answer = _encode(result)
-            if decision and decision.outcome is not ACCEPTED:
+            if decision and decision.outcome is not Outcome.ACCEPTED:
                 _tell_unheard(request, decision)
-                if decision.outcome is REFUSED:
+                if decision.outcome is Outcome.REFUSED:
                     continue
             if request.id:
                 retries.remember(request, answer)

@@ -66,7 +66,7 @@ class Finder(Part):
             numbers = await to_thread.run_sync(index.search, text, sieve, limit, offset)
         return [record for record in await self._records.stored([str(number) for number in numbers]) if record]
 
-    def _built(self) -> "asyncio.Task[TextIndex]":
+    def _built(self) -> asyncio.Task[TextIndex]:
         """The index, or its building. One that failed, as in an outage, is begun again."""
         if self._building is None or (self._building.done() and self._building.exception()):
             self._building = asyncio.create_task(self._build())
@@ -74,14 +74,14 @@ class Finder(Part):
             self._building.add_done_callback(lambda task: task.cancelled() or task.exception())
         return self._building
 
-    async def _build(self) -> "TextIndex":
+    async def _build(self) -> TextIndex:
         # Whole shelves, because a place that is empty here may belong to a deletion that is not on disk yet.
         places = {shelf.shelf: (1 << WIDTH) - 1 for shelf in self._shelves.values()}
         index = await to_thread.run_sync(_new_index)
         await self._read(index, places, replace=False)
         return index
 
-    async def _read(self, index: "TextIndex", places: dict[int, int], *, replace: bool) -> None:
+    async def _read(self, index: TextIndex, places: dict[int, int], *, replace: bool) -> None:
         waiting = iter(sorted(places.items()))
         while step := list(islice(waiting, _SHELVES_A_STEP)):
             numbers = [number for shelf, bits in step for number in shelves.numbers(shelf, bits)]
@@ -99,11 +99,11 @@ def _changed(call: Call, old: Record | None, new: Record | None) -> None:
     call.after_commit(partial(call[FINDER].changed, record.number))
 
 
-def _new_index() -> "TextIndex":
+def _new_index() -> TextIndex:
     from peergate.store.search import TextIndex
 
     return TextIndex()
 
 
-def _update(index: "TextIndex", removed: Sequence[int], records: Sequence[Record | None]) -> None:
+def _update(index: TextIndex, removed: Sequence[int], records: Sequence[Record | None]) -> None:
     index.update(removed, [entry(record) for record in records if record])

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from msgspec import Raw, Struct, json
 from msgspec.structs import replace
@@ -24,8 +24,6 @@ from peergate.store.tables import Table
 from peergate.store.views import Place, ordered
 from peergate.wire.decision import Decision, accept, hold, refuse
 from peergate.wire.ops.holds import Hold, HoldState
-
-B = TypeVar("B", bound=Struct)
 
 _KEPT_AFTER_SETTLING = timedelta(days=1)
 # A hold that is superseded or expires frees its place at once, so the limits on waiting ones do not bound the settled.
@@ -66,7 +64,7 @@ RELEASE_CHECKS: Hook[Callable[[Call, Hold], Decision | None]] = Hook()
 
 
 @dataclass(frozen=True, kw_only=True)
-class HoldKind(Generic[B]):
+class HoldKind[B: Struct]:
     name: str
     body: type[B]
     release: Callable[[Call, Hold, B], Decision]
@@ -74,7 +72,7 @@ class HoldKind(Generic[B]):
     settled: Callable[[Call, Hold], None] | None = None
     """Runs after the hold has been settled, in any way."""
 
-    by_name: ClassVar[dict[str, "HoldKind[Any]"]] = {}
+    by_name: ClassVar[dict[str, HoldKind[Any]]] = {}
 
     def __post_init__(self) -> None:
         self.by_name[self.name] = self
@@ -90,7 +88,7 @@ def queue_full(call: Call, sender: Member, to: str) -> Decision | None:
     return None
 
 
-def place(
+def place[B: Struct](
     call: Call,
     kind: HoldKind[B],
     body: B,

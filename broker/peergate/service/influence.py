@@ -19,7 +19,7 @@ from peergate.store.mailboxes import MAILBOXES
 from peergate.store.state import Slot
 from peergate.store.tables import Table
 
-Routes = dict[str, tuple[str, ...]]
+type Routes = dict[str, tuple[str, ...]]
 """For each agent whose words may lie behind an action, the agents that they passed through, from it onwards."""
 
 

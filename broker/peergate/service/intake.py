@@ -26,7 +26,7 @@ class Line(Struct, eq=False):
     """One caller's requests. It lasts until they have all been answered."""
 
     name: str
-    waiting: "deque[Bundle]"
+    waiting: deque[Bundle]
     """Those with requests that are not decided."""
     count: int = 0
     bytes: int = 0

@@ -76,10 +76,10 @@ class Parcel(Struct, eq=False):
     text_bytes: int
     digest: str
     data_json: bytes
-    made_inert: "_Inert | None" = None
+    made_inert: _Inert | None = None
 
     @property
-    def inert(self) -> "_Inert":
+    def inert(self) -> _Inert:
         """Made on first use, so that a refused message costs little."""
         inert = self.made_inert = self.made_inert or _Inert(self.letter, self.data_json)
         return inert

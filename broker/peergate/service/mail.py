@@ -17,7 +17,7 @@ from peergate.service.repeats import REPEATS
 from peergate.service.settings import inbound_decision, sending_refusal
 from peergate.store.mailboxes import MAILBOXES
 from peergate.store.state import Slot
-from peergate.wire.decision import ACCEPTED, HELD, REFUSED, Decision, accept, strictness
+from peergate.wire.decision import Decision, Outcome, accept, strictness
 from peergate.wire.ops.holds import Hold
 
 _UNASKED = object()
@@ -94,7 +94,7 @@ def route(copies: list[Copy], *, count_repeat: bool = True) -> None:
     for copy in copies:
         if copy.parcel.letter.supersedes:
             outdated[copy], copy.parcel = withdrawals.find_held(copy.call, copy.parcel, copy.recipient)
-        if copy.decision.outcome is not REFUSED:
+        if copy.decision.outcome is not Outcome.REFUSED:
             sameness = passing[copy] = copy.parcel.sameness(copy.call.caller.uid, copy.recipient.uid)
             if count_repeat and (repeated := repeats.check(sameness, now, limits)):
                 copy.decision = repeated
@@ -102,13 +102,13 @@ def route(copies: list[Copy], *, count_repeat: bool = True) -> None:
     accepted = []
     for copy in passing:
         decision = copy.decision = _spend_token(copy.call, copy.recipient, now) or copy.decision
-        if decision.outcome is ACCEPTED:
+        if decision.outcome is Outcome.ACCEPTED:
             accepted.append(copy)
-        elif decision.outcome is HELD:
+        elif decision.outcome is Outcome.HELD:
             _hold(copy)
     deliver(accepted)
     for copy, sameness in passing.items():
-        if copy.decision.outcome is not REFUSED:
+        if copy.decision.outcome is not Outcome.REFUSED:
             if count_repeat:
                 repeats.note(sameness, now, limits)
             if outdated and (held := outdated.get(copy)):

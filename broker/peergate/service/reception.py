@@ -26,7 +26,7 @@ from peergate.wire.errors import InvalidRequest
 from peergate.wire.ops.limits import Limits
 from peergate.wire.ops.messages import ACK
 
-Job = tuple[str, Callable[[Call], object]]
+type Job = tuple[str, Callable[[Call], object]]
 
 # An acknowledgement by reply subject is promised nothing, so it waits this long for a commit that it can share.
 _ACK_WAIT_S = 0.02

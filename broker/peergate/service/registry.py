@@ -5,24 +5,23 @@ To add an operation, declare it in `wire/ops/` and decorate one function in `ser
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
+
+from msgspec import Struct
 
 from peergate.service.call import Call
 from peergate.store.cold import ColdTable
 from peergate.store.tables import Table
 from peergate.wire.decision import Decision
-from peergate.wire.operation import Operation, Q, Query, R
+from peergate.wire.operation import Operation, Query
 
-F = TypeVar("F", bound=Callable[..., object])
-V = TypeVar("V")
-
-Later = Callable[[], Awaitable[R]]
+type Later[R: Struct] = Callable[[], Awaitable[R]]
 """A query's answer that needs Redis. It is awaited once all earlier changes are on disk, and must change nothing."""
 
-Handler = Callable[[Call, Q], R | Decision | Later[R]]
-RunHandler = Callable[[Sequence[Call], Sequence[Q]], Iterable[R | Decision | Later[R]]]
-Finisher = Callable[[Call, R], Awaitable[R]]
-Foresight = Callable[[Call, Q], Iterable[tuple[ColdTable[Any], str]]]
+type Handler[Q: Query, R: Struct] = Callable[[Call, Q], R | Decision | Later[R]]
+type RunHandler[Q: Query, R: Struct] = Callable[[Sequence[Call], Sequence[Q]], Iterable[R | Decision | Later[R]]]
+type Finisher[R: Struct] = Callable[[Call, R], Awaitable[R]]
+type Foresight[Q: Query] = Callable[[Call, Q], Iterable[tuple[ColdTable[Any], str]]]
 
 HANDLERS: dict[str, RunHandler[Any, Any]] = {}
 JOINS: dict[str, Callable[[Any], bool]] = {}
@@ -31,7 +30,7 @@ FORESIGHT: dict[str, list[Foresight[Any]]] = {}
 WHEN_DUE: dict[str, Callable[[Call, Any], object]] = {}
 
 
-def handles(operation: Operation[Q, R]) -> Callable[[Handler[Q, R]], Handler[Q, R]]:
+def handles[Q: Query, R: Struct](operation: Operation[Q, R]) -> Callable[[Handler[Q, R]], Handler[Q, R]]:
     """Register the function that decides an operation. It never awaits, so nothing changes under it.
 
     It may run more than once (see `store.cold.Miss`), so it has its effects through the call alone.
@@ -48,7 +47,7 @@ class Entangled(Exception):
     """The requests of a run may bear on each other. They are rolled back, and decided one at a time."""
 
 
-def handles_runs(
+def handles_runs[Q: Query, R: Struct](
     operation: Operation[Q, R], joins: Callable[[Q], bool]
 ) -> Callable[[RunHandler[Q, R]], RunHandler[Q, R]]:
     """Like `handles`, for a function that takes several requests through each step before the next, which is faster.
@@ -60,12 +59,12 @@ def handles_runs(
     return _recorder(HANDLERS, operation.name)
 
 
-def finishes(operation: Operation[Q, R]) -> Callable[[Finisher[R]], Finisher[R]]:
+def finishes[Q: Query, R: Struct](operation: Operation[Q, R]) -> Callable[[Finisher[R]], Finisher[R]]:
     """Register a step between a change's commit and its reply, for retries too. What it adds is never stored."""
     return _recorder(FINISHERS, operation.name)
 
 
-def foresees(operation: Operation[Q, R]) -> Callable[[Foresight[Q]], Foresight[Q]]:
+def foresees[Q: Query, R: Struct](operation: Operation[Q, R]) -> Callable[[Foresight[Q]], Foresight[Q]]:
     """Register the cold rows that a request will probably read, so that a whole round's are fetched together."""
 
     def record(function: Foresight[Q]) -> Foresight[Q]:
@@ -75,12 +74,12 @@ def foresees(operation: Operation[Q, R]) -> Callable[[Foresight[Q]], Foresight[Q
     return record
 
 
-def when_due(table: Table[V]) -> Callable[[Callable[[Call, V], object]], Callable[[Call, V], object]]:
+def when_due[V](table: Table[V]) -> Callable[[Callable[[Call, V], object]], Callable[[Call, V], object]]:
     """Register what the broker does when a row's `due` time comes. Without this, the row is deleted."""
     return _recorder(WHEN_DUE, table.name)
 
 
-def _recorder(registry: dict[str, Any], name: str) -> Callable[[F], F]:
+def _recorder[F: Callable[..., object]](registry: dict[str, Any], name: str) -> Callable[[F], F]:
     def record(function: F) -> F:
         if registry.setdefault(name, function) is not function:
             raise ValueError(f"{name} is registered twice")
@@ -89,7 +88,7 @@ def _recorder(registry: dict[str, Any], name: str) -> Callable[[F], F]:
     return record
 
 
-class Hook(list[F], Generic[F]):
+class Hook[F: Callable[..., object]](list[F]):
     """Functions that other features add to one step, with `@HOOK.add`. None may rely on their order."""
 
     def add(self, function: F) -> F:

@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 
 
 @cache
-def _kinds() -> "type[SpanKind]":
+def _kinds() -> type[SpanKind]:
     from opentelemetry.trace import SpanKind
 
     return SpanKind
 
 
-def begin(tracer: "Tracer", call: Call, operation: Operation[Any, Any] | None, body: object) -> "list[Span]":
+def begin(tracer: Tracer, call: Call, operation: Operation[Any, Any] | None, body: object) -> list[Span]:
     """Start a request's spans, and make the first the context of all that the request does. May raise `Miss`.
 
     A reply or an action joins the trace of the message that caused it. If it comes with another trace of its own it
@@ -47,7 +47,7 @@ def begin(tracer: "Tracer", call: Call, operation: Operation[Any, Any] | None, b
     return spans
 
 
-def finish(call: Call, spans: "list[Span]", result: object) -> None:
+def finish(call: Call, spans: list[Span], result: object) -> None:
     """`result` is the handler's reply, or what it raised."""
     for span in spans:
         if isinstance(result, Decision):

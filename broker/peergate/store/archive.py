@@ -20,7 +20,7 @@ _BLOCKS_A_READ = 10
 _TAIL_BYTES = 4096
 _decode = json.Decoder(Checkpoint).decode
 
-Block = tuple[int, bytes]
+type Block = tuple[int, bytes]
 """The number of the last record, and the records' lines."""
 
 
@@ -125,5 +125,5 @@ class Archive:
     def _parse(self, line: bytes) -> Checkpoint:
         try:
             return _decode(line)
-        except (DecodeError, UnicodeError):
+        except DecodeError, UnicodeError:
             raise BrokenChain(f"{self._checkpoints} has a line that is not a checkpoint") from None

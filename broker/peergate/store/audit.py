@@ -81,7 +81,7 @@ class AuditTrail(Part):
     def committed(self) -> None:
         self.head = (self._chain.seq, self._chain.hash)
 
-    async def blocks_from(self, seq: int) -> AsyncGenerator[Block, None]:
+    async def blocks_from(self, seq: int) -> AsyncGenerator[Block]:
         """The block that holds record `seq` and all later ones."""
         # Spares a reader who is far back in the files from fetching a page from Redis for each of its own.
         async for block in self._filed(seq, self._filed_through):
@@ -97,7 +97,7 @@ class AuditTrail(Part):
                 yield entry
             seq = entries[-1][0] + 1
 
-    async def blocks_down_from(self, seq: int) -> AsyncGenerator[Block, None]:
+    async def blocks_down_from(self, seq: int) -> AsyncGenerator[Block]:
         """The block that holds record `seq` and all earlier ones, newest first."""
         holding = await _range(self._state.database, self._key, "XRANGE", seq, 1)
         async for entries in self._pages(
@@ -124,7 +124,7 @@ class AuditTrail(Part):
     async def drop_through(self, seq: int) -> None:
         await self._state.lease.trim(self._key, f"{seq + 1}-0")
 
-    async def _filed(self, low: int, high: int) -> AsyncGenerator[Block, None]:
+    async def _filed(self, low: int, high: int) -> AsyncGenerator[Block]:
         low = max(low, 1)
         while low <= high and (blocks := await self._read_files(low, forwards=True)):
             for last, lines in blocks:
@@ -139,7 +139,7 @@ class AuditTrail(Part):
     async def _read_files(self, seq: int, *, forwards: bool) -> list[Block]:
         return await to_thread.run_sync(partial(self.archive.blocks, seq, forwards=forwards)) if self.archive else []
 
-    async def _pages(self, verb: str, seq: int) -> AsyncGenerator[list[Block], None]:
+    async def _pages(self, verb: str, seq: int) -> AsyncGenerator[list[Block]]:
         """A quiet tenant's blocks hold one record and a busy one's hundreds, so the count follows their size."""
         count = _BLOCKS_A_READ
         while seq >= 0 and (entries := await _range(self._state.database, self._key, verb, seq, count)):

@@ -1,16 +1,14 @@
 """Tables too large for memory: one Redis key a row, fetched when a request needs it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from msgspec import json
 
 from peergate.store.database import Command
 from peergate.store.state import Part, Slot, State
 
-V = TypeVar("V")
-
-Writes = dict[str, tuple[V | None, float | None]]
+type Writes[V] = dict[str, tuple[V | None, float | None]]
 """Each row, or None for one that is deleted, with its time to live."""
 
 _encode = json.Encoder().encode
@@ -19,21 +17,21 @@ _encode = json.Encoder().encode
 class Miss(Exception):
     """Rows are needed from Redis. The dispatcher rolls the request back, fetches them and decides it again."""
 
-    def __init__(self, rows: "ColdRows[Any]", keys: list[str]) -> None:
+    def __init__(self, rows: ColdRows[Any], keys: list[str]) -> None:
         self.wanted = {rows: keys}
 
 
-class ColdTable(Slot["ColdRows[V]"], Generic[V]):
+class ColdTable[V](Slot["ColdRows[V]"]):
     def __init__(self, name: str, row: type[V]) -> None:
         super().__init__(self.open)
         self.name = name
         self.decode = json.Decoder(row).decode
 
-    def open(self, state: State) -> "ColdRows[V]":
+    def open(self, state: State) -> ColdRows[V]:
         return ColdRows(self, state)
 
 
-class ColdRows(Part, Generic[V]):
+class ColdRows[V](Part):
     def __init__(self, table: ColdTable[V], state: State) -> None:
         self._table = table
         self._state = state

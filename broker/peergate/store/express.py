@@ -14,9 +14,9 @@ from peergate.store.database import TIMEOUT_S, Command, failures
 from peergate.store.node import Node
 from peergate.wire.errors import Unavailable
 
-Then = Callable[[Any], None]
-Otherwise = Callable[[], Awaitable[Any]]
-Spawn = Callable[[Coroutine[Any, Any, None]], None]
+type Then = Callable[[Any], None]
+type Otherwise = Callable[[], Awaitable[Any]]
+type Spawn = Callable[[Coroutine[Any, Any, None]], None]
 
 _WATCH_S = 0.25
 # Longer than a command may go unanswered.

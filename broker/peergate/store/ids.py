@@ -11,16 +11,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, filterfalse
 from operator import itemgetter
-from typing import Generic
 
 from msgspec import Raw, json
 
-from peergate.store.cold import ColdRows, ColdTable, V, Writes, store
+from peergate.store.cold import ColdRows, ColdTable, Writes, store
 from peergate.store.database import Command
 from peergate.store.state import State, variadic
 from peergate.wire.names import ID_CLOCK_DIGITS
 
-Endings = dict[str, dict[int, str]]
+type Endings = dict[str, dict[int, str]]
 """By owner, and by the length of the key."""
 
 _RECENT = 8192
@@ -31,14 +30,14 @@ _ending = itemgetter(_ENDING)
 _page_rows = json.Decoder(dict[str, Raw]).decode
 
 
-class IdTable(ColdTable[V], Generic[V]):
+class IdTable[V](ColdTable[V]):
     """Its keys are an owner, a space and an id. Its rows expire, and are never deleted."""
 
-    def open(self, state: State) -> "IdRows[V]":
+    def open(self, state: State) -> IdRows[V]:
         return IdRows(self, state)
 
 
-class IdRows(ColdRows[V], Generic[V]):
+class IdRows[V](ColdRows[V]):
     def __init__(self, table: ColdTable[V], state: State) -> None:
         super().__init__(table, state)
         self._highest_at = state.key(f"{table.name}-highest")

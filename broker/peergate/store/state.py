@@ -3,12 +3,10 @@
 import heapq
 from collections.abc import Awaitable, Callable, Hashable
 from datetime import UTC, datetime
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from peergate.store.database import Command, Database, key
 from peergate.store.lease import Lease
-
-T = TypeVar("T")
 
 # Lua's unpack() takes fewer than 8,000 values. The number is even, so that fields stay with their values.
 _ARGUMENTS = 2000
@@ -37,15 +35,15 @@ class Part:
         """The last drain is on disk."""
 
 
-class Slot(Generic[T]):
+class Slot[T]:
     """Names something that each tenant has one of. Declare it at module level and reach it as `call[SLOT]`.
 
     Unless it is a `Part` it lives in memory only: it starts afresh at each load and is not rolled back.
     """
 
-    declared: ClassVar[list["Slot[Any]"]] = []
+    declared: ClassVar[list[Slot[Any]]] = []
 
-    def __init__(self, make: Callable[["State"], T]) -> None:
+    def __init__(self, make: Callable[[State], T]) -> None:
         self.make = make
         self.declared.append(self)
 
@@ -76,7 +74,7 @@ class State:
             self.slots[slot] = slot.make(self)
         self._committing: list[Part] = []
 
-    def __getitem__(self, slot: Slot[T]) -> T:
+    def __getitem__[T](self, slot: Slot[T]) -> T:
         return self.slots[slot]  # type: ignore[no-any-return]
 
     def key(self, name: str) -> str:

@@ -3,29 +3,27 @@
 from bisect import bisect_right
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Mapping, ValuesView
 from datetime import datetime
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from msgspec import json
 
 from peergate.store.database import Command, Database, key
 from peergate.store.state import Part, Slot, State, variadic
 
-V = TypeVar("V")
-
-Watcher = Callable[[str, V | None, V | None], None]
+type Watcher[V] = Callable[[str, V | None, V | None], None]
 
 _encode = json.Encoder().encode
 _EMPTY: dict[str, Any] = {}
 
 
-class Table(Slot["Rows[V]"], Generic[V]):
+class Table[V](Slot["Rows[V]"]):
     """Immutable rows by text key.
 
     `indexes` maps an index's name to the value that a row is filed under, or None to leave it out. `due` gives the
     time at which a row needs attention: see `service.registry.when_due`.
     """
 
-    by_name: ClassVar[dict[str, "Table[Any]"]] = {}
+    by_name: ClassVar[dict[str, Table[Any]]] = {}
 
     def __init__(
         self,
@@ -49,7 +47,7 @@ class Table(Slot["Rows[V]"], Generic[V]):
             yield name.decode(), self.decode(value)
 
 
-class Rows(Part, Generic[V]):
+class Rows[V](Part):
     """One tenant's rows. A change is seen at once, stored with the batch, and taken back if its request fails."""
 
     def __init__(self, table: Table[V], state: State) -> None:

@@ -19,7 +19,7 @@ from peergate.wire.errors import Unavailable
 _FRESH_S = 0.5
 _ASK_S = 1.0
 
-Shard = tuple[range, Node]
+type Shard = tuple[range, Node]
 
 _EVERY_SLOT = range(REDIS_CLUSTER_HASH_SLOTS)
 

@@ -3,12 +3,11 @@
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Collection, Hashable, Iterator
 from datetime import datetime
-from typing import Generic
 
 from peergate.store.state import Slot
-from peergate.store.tables import Rows, Table, V
+from peergate.store.tables import Rows, Table
 
-Place = tuple[datetime, str]
+type Place = tuple[datetime, str]
 """A row's time, then its key."""
 
 # Each view that is kept is looked at whenever its table changes.
@@ -16,7 +15,7 @@ _KEPT = 8
 _CHEAP_TO_SCAN = 200
 
 
-class View(Generic[V]):
+class View[V]:
     def __init__(self, rows: Rows[V], wanted: Callable[[V], bool], places: list[Place]) -> None:
         self._rows = rows
         self.wanted = wanted
@@ -37,7 +36,7 @@ class View(Generic[V]):
         return (self._rows[self.places[position][1]] for position in positions)
 
 
-class Views(Generic[V]):
+class Views[V]:
     """The views of one table that were used last, kept level with it."""
 
     def __init__(self, rows: Rows[V], place: Callable[[V], Place]) -> None:
@@ -70,5 +69,5 @@ class Views(Generic[V]):
                 insort(view.places, now)
 
 
-def ordered(table: Table[V], place: Callable[[V], Place]) -> Slot[Views[V]]:
+def ordered[V](table: Table[V], place: Callable[[V], Place]) -> Slot[Views[V]]:
     return Slot(lambda state: Views(state[table], place))

@@ -60,7 +60,7 @@ class Verifier(Chain):
                 raise BrokenChain(f"the checkpoint of record {each.seq} belongs to another tenant")
             try:
                 VerifyKey(bytes.fromhex(key)).verify(_claim(each), bytes.fromhex(each.signature))
-            except (BadSignatureError, ValueError):
+            except BadSignatureError, ValueError:
                 raise BrokenChain(f"the checkpoint of record {each.seq} is not signed by this broker's key") from None
             self._signed.setdefault(each.seq, []).append(each)
 

@@ -12,10 +12,6 @@ class Outcome(StrEnum):
     REFUSED = "refused"
 
 
-# On Python 3.11, reading a member from its class costs as much as a call.
-ACCEPTED, HELD, REFUSED = Outcome.ACCEPTED, Outcome.HELD, Outcome.REFUSED
-
-
 class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What was decided (`outcome`), why (`reason`, a stable code), by which `rule`, and in a sentence (`detail`)."""
 
@@ -26,18 +22,18 @@ class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def accepted(self) -> bool:
-        return self.outcome is ACCEPTED
+        return self.outcome is Outcome.ACCEPTED
 
     @property
     def held(self) -> bool:
-        return self.outcome is HELD
+        return self.outcome is Outcome.HELD
 
     @property
     def refused(self) -> bool:
-        return self.outcome is REFUSED
+        return self.outcome is Outcome.REFUSED
 
     @classmethod
-    def of(cls, decision: "Decision", **fields: Any) -> Self:
+    def of(cls, decision: Decision, **fields: Any) -> Self:
         """`decision` with an operation's own fields, which must all have defaults."""
         return cls(
             outcome=decision.outcome, reason=decision.reason, rule=decision.rule, detail=decision.detail, **fields
@@ -45,18 +41,18 @@ class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def accept(reason: str, rule: str, detail: str) -> Decision:
-    return Decision(outcome=ACCEPTED, reason=reason, rule=rule, detail=detail)
+    return Decision(outcome=Outcome.ACCEPTED, reason=reason, rule=rule, detail=detail)
 
 
 def hold(reason: str, rule: str, detail: str) -> Decision:
-    return Decision(outcome=HELD, reason=reason, rule=rule, detail=detail)
+    return Decision(outcome=Outcome.HELD, reason=reason, rule=rule, detail=detail)
 
 
 def refuse(reason: str, rule: str, detail: str) -> Decision:
-    return Decision(outcome=REFUSED, reason=reason, rule=rule, detail=detail)
+    return Decision(outcome=Outcome.REFUSED, reason=reason, rule=rule, detail=detail)
 
 
-_STRICTNESS = {ACCEPTED: 0, HELD: 1, REFUSED: 2}
+_STRICTNESS = {Outcome.ACCEPTED: 0, Outcome.HELD: 1, Outcome.REFUSED: 2}
 
 
 def strictness(decision: Decision) -> int:

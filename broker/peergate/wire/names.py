@@ -110,6 +110,6 @@ def normalise(struct: Struct, field: str, parse: Callable[[Any], Any]) -> None:
             force_setattr(struct, field, parse(value))
         except InvalidRequest as error:
             raise InvalidRequest(f"`{field}`: {error.message}") from None
-        except (TypeError, AttributeError):
+        except TypeError, AttributeError:
             # A request that a program builds itself, unlike a decoded one, has had no check of its types.
             raise InvalidRequest(f"`{field}` must be text, not {type(value).__name__}") from None

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from enum import Flag, auto
-from typing import Generic, TypeVar
 
 from msgspec import Struct
 
@@ -30,7 +29,7 @@ class Change(Query, frozen=True, kw_only=True):
         if self.id is not None and not is_id(self.id):
             normalise(self, "id", parse_id)
 
-    def content(self) -> "Change":
+    def content(self) -> Change:
         """What a retry must repeat exactly."""
         return self
 
@@ -39,12 +38,8 @@ class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """An answer. A field with a default is left out when it has that value."""
 
 
-Q = TypeVar("Q", bound=Query)
-R = TypeVar("R", bound=Struct)
-
-
 @dataclass(frozen=True, eq=False)
-class Operation(Generic[Q, R]):
+class Operation[Q: Query, R: Struct]:
     name: str
     request: type[Q]
     reply: type[R]

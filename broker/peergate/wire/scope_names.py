@@ -4,14 +4,12 @@ import re
 import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from msgspec import Meta
 
 from peergate.wire.errors import InvalidRequest, quote
 from peergate.wire.names import parse_topic
-
-T = TypeVar("T")
 
 Scope = Annotated[str, Meta(description="Such as `slack:C042`, `slack:C042/thread/17` or `discord:*`.")]
 Key = Annotated[str, Meta(description="What makes this send unique, such as the triggering event's id.")]
@@ -89,7 +87,7 @@ def surface_of(scope: str) -> str:
     return surface if colon else ""
 
 
-def most_specific(scope: str, lookup: Callable[[str], T | None]) -> T | None:
+def most_specific[T](scope: str, lookup: Callable[[str], T | None]) -> T | None:
     """What `lookup` has for the scope, or else for the nearest scope that encloses it."""
     for name in lineage(scope):
         if (found := lookup(name)) is not None:

@@ -96,7 +96,7 @@ def checkpoints(call: Call, request: ListCheckpoints) -> Later[Checkpoints]:
 def _record(line: bytes, block: int) -> AuditRecord:
     try:
         return _decode(line)
-    except (DecodeError, UnicodeError):
+    except DecodeError, UnicodeError:
         raise BrokenChain(f"an audit record at or just before {block} is unreadable") from None
 
 

@@ -38,10 +38,10 @@ def _earlier_arrivals(call: Call, request: Send) -> Iterator[tuple[ColdTable[Any
 
 @handles_runs(SEND, joins=lambda request: request.to[0] != "#" and not request.supersedes)
 def send(calls: Sequence[Call], requests: Sequence[Send]) -> list[Receipt]:
-    parcels = list(map(_parcel, calls, requests))
+    parcels = list(map(_parcel, calls, requests, strict=True))
     if len(calls) > 1 and len({(it.letter.sender, it.letter.to, it.digest) for it in parcels}) < len(calls):
         raise Entangled
-    sent = list(map(_dispatch, calls, parcels))
+    sent = list(map(_dispatch, calls, parcels, strict=True))
     if copies := [each for each in sent if type(each) is Copy]:
         route(copies)
     return [_receipt(each) if isinstance(each, Copy) else each for each in sent]

@@ -93,7 +93,7 @@ def _requested_action(kept: Request) -> Action:
             return convert(kept.action, Action)
         if len(kept.requested_actions) == 1:
             return Action(kept.requested_actions[0])
-    except (ValidationError, InvalidRequest):
+    except ValidationError, InvalidRequest:
         # The error would quote the sender's text.
         raise InvalidRequest("the action in that message is malformed: give `action`") from None
     raise InvalidRequest("that message does not name exactly one action: give `action`")

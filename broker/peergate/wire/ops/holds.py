@@ -104,7 +104,7 @@ class Settled(Decision, frozen=True, kw_only=True):
 
     hold: str | None = None
     state: HoldState | None = None
-    results: "list[Settled] | None" = None
+    results: list[Settled] | None = None
 
 
 LIST_HOLDS = Operation(
