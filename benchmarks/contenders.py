@@ -8,6 +8,7 @@ import secrets
 import subprocess
 import tempfile
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import anyio
 import nats
@@ -19,6 +20,8 @@ from peergate.local import binaries
 from support.broker import free_port
 
 UNLIMITED = dict.fromkeys(("pair_burst", "pair_rate_per_s", "inbox_depth", "repeat_count", "loop_depth"), 10**9)
+# JetStream pushes 1,000 messages ahead of the receiver. At 200 KB, the default buffers would drop some.
+_PENDING_BYTES = 1 << 30
 
 
 @asynccontextmanager
@@ -47,7 +50,8 @@ async def jetstream(_broker, received):
     """The baseline: nats-py straight to a file-backed JetStream stream. No gate, no audit, no fsync."""
     port = free_port()
     with tempfile.TemporaryDirectory() as store:
-        async with server(binaries.NATS, "-a", "127.0.0.1", "-p", str(port), "-js", "-sd", store, port=port):
+        (config := Path(store, "nats.conf")).write_text(f"listen: 127.0.0.1:{port}\nmax_pending: {_PENDING_BYTES}\n")
+        async with server(binaries.NATS, "-c", config, "-js", "-sd", store, port=port):
             sender, receiver = [await nats.connect(f"nats://127.0.0.1:{port}") for _ in range(2)]
             stream = sender.jetstream()
             await stream.add_stream(name="inbox", subjects=["inbox.bob"])
@@ -56,7 +60,9 @@ async def jetstream(_broker, received):
                 received(json.loads(message.data)["text"])
                 await message.ack()
 
-            await receiver.jetstream().subscribe("inbox.bob", durable="bob", cb=handle, manual_ack=True)
+            await receiver.jetstream().subscribe(
+                "inbox.bob", durable="bob", cb=handle, manual_ack=True, pending_bytes_limit=_PENDING_BYTES
+            )
 
             async def send(text):
                 await stream.publish("inbox.bob", json.dumps({"to": "bob", "text": text}).encode(), timeout=60)
