@@ -91,3 +91,20 @@ async def test_a_run_of_many_callers_keeps_each_answer_and_letter_with_its_sende
     assert {each["seq"]: (each["sender"], each["id"], each["text"]) for each in await bob.messages()} == accepted
     times = [record.at for record in await team.audit(op="message.send")]
     assert times == sorted(set(times)) and len(times) == 60
+
+
+@pytest.mark.parametrize("scope", ["slack:C1", "slack:general"])
+async def test_a_run_of_reservations_gives_each_key_once(team, scope):
+    """Under an alias, nothing that the run reads from Redis is foreseen."""
+    ada = await team.agent("ada")
+    await team.operator.protect("slack:C1", owner="ada", aliases=["slack:general"])
+    fence, keys = (await ada.claim(scope)).fence, [f"key {n % 40}" for n in range(120)]
+    first = await asyncio.gather(*(ada.reserve(scope, fence, key) for key in keys))
+    assert [each.reason for each in first] == ["reserved"] * 40 + ["duplicate"] * 80
+    results = ["sent", "failed"] * 20
+    done = await asyncio.gather(
+        *map(ada.complete, [each.reservation for each in first[:40]] * 2, results * 2, strict=True)
+    )
+    assert [each.reason for each in done] == results + ["unknown_reservation"] * 40
+    again = await asyncio.gather(*(ada.reserve(scope, fence, key) for key in keys))
+    assert [each.reason for each in again] == ["duplicate", "reserved"] * 20 + ["duplicate"] * 80

@@ -57,10 +57,10 @@ class Committer:
     def finish(self) -> None:
         batch, sealed, self.committing, self._sealed = self.committing, self._sealed, None, []
         assert batch
-        self._state.committed()
         for bundle, first, answers in sealed:
             self._answer(bundle, first, answers, batch.publishes)
         self._link.write(batch.publishes)
+        self._state.committed()
         now = time.monotonic()
         for bundle, _, answers in sealed:
             self._meter.answered(len(answers), now - bundle.arrived)

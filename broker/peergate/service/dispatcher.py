@@ -121,7 +121,8 @@ class Dispatcher:
             self._carry_out(operation, requests)
         except Exception as error:
             self._state.roll_back()
-            if isinstance(error, Miss):
+            # A run starts again after each fetch, so rows that were not foreseen would make it quadratic.
+            if isinstance(error, Miss) and not all(bundle.foreseen for bundle in run):
                 raise
             for bundle in run:
                 bundle.apart = True
@@ -135,6 +136,7 @@ class Dispatcher:
 
     def foresee(self, bundle: Bundle, wanted: dict[ColdRows[Any], list[str]]) -> None:
         """Add the rows that a bundle's undecided requests are likely to read."""
+        bundle.foreseen = True
         if bundle.member is None:
             return
         call, foresight = self._request(bundle.member, bundle.op), FORESIGHT.get(bundle.op, ())

@@ -52,6 +52,7 @@ class Bundle(Struct, eq=False):
     bodies: list[Any] | None = None
     decided: int = 0
     answered: int = 0
+    foreseen: bool = False
     apart: bool = False
     """Whether its requests have turned out to need deciding one at a time."""
 

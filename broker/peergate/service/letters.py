@@ -81,8 +81,9 @@ class Parcel(Struct, eq=False):
     @property
     def inert(self) -> _Inert:
         """Made on first use, so that a refused message costs little."""
-        inert = self.made_inert = self.made_inert or _Inert(self.letter, self.data_json)
-        return inert
+        if self.made_inert is None:
+            self.made_inert = _Inert(self.letter, self.data_json)
+        return self.made_inert
 
     def sameness(self, sender: str, recipient: str) -> int:
         """Equal for messages that the loop guard counts as identical."""

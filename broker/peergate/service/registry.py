@@ -30,11 +30,16 @@ FORESIGHT: dict[str, list[Foresight[Any]]] = {}
 WHEN_DUE: dict[str, Callable[[Call, Any], object]] = {}
 
 
-def handles[Q: Query, R: Struct](operation: Operation[Q, R]) -> Callable[[Handler[Q, R]], Handler[Q, R]]:
+def handles[Q: Query, R: Struct](
+    operation: Operation[Q, R], *, joins: bool = False
+) -> Callable[[Handler[Q, R]], Handler[Q, R]]:
     """Register the function that decides an operation. It never awaits, so nothing changes under it.
 
-    It may run more than once (see `store.cold.Miss`), so it has its effects through the call alone.
+    It may run more than once (see `store.cold.Miss`), so it has its effects through the call alone. With `joins`,
+    waiting requests share the steps around it, as `handles_runs` describes.
     """
+    if joins:
+        JOINS[operation.name] = lambda _: True
 
     def record(function: Handler[Q, R]) -> Handler[Q, R]:
         _recorder(HANDLERS, operation.name)(partial(map, function))

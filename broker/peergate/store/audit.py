@@ -5,6 +5,7 @@ Old blocks move to files, and readers pass from one to the other without noticin
 
 from collections.abc import AsyncGenerator
 from functools import partial
+from itertools import batched
 from operator import attrgetter
 
 from anyio import to_thread
@@ -41,7 +42,6 @@ class AuditTrail(Part):
     def __init__(self, state: State) -> None:
         self._state = state
         self._key = state.key("audit")
-        self._head_at = state.key("head")
         head = state.lease.head
         self._chain = Chain(int(head.get("audit_seq", 0)), head.get("audit_hash", GENESIS))
         self._pending: list[AuditRecord] = []
@@ -71,11 +71,11 @@ class AuditTrail(Part):
         records = self.sealed = self._pending.copy()
         self._pending.clear()
         commands: list[Command] = []
-        for start in range(0, len(records), _BLOCK):
-            lines = b"\n".join(map(chain.append, records[start : start + _BLOCK]))
+        for block in batched(records, _BLOCK, strict=False):
+            lines = b"\n".join(map(chain.append, block))
             commands.append(("XADD", self._key, f"{chain.seq}-0", "records", lines))
         if records:
-            commands.append(("HSET", self._head_at, "audit_seq", chain.seq, "audit_hash", chain.hash))
+            self._state.lease.head_changes += ("audit_seq", chain.seq, "audit_hash", chain.hash)
         return commands
 
     def committed(self) -> None:

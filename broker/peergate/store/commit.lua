@@ -1,6 +1,7 @@
 #!lua
 -- Applies one batch of writes, if the writer still holds the tenant's lease. It knows no policy.
--- KEYS: lease, head. ARGV: token, lease time in ms, commit number, then each command's length and words.
+-- KEYS: lease, head. ARGV: token, lease time in ms, commit number, number of commands, their lengths, their words.
+-- One of the commands stores the commit number.
 -- Redis does not roll back a script that fails half-way, so every check comes before the first write.
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then
   return redis.error_reply('FENCED the lease was lost')
@@ -14,12 +15,11 @@ end
 if last ~= number - 1 then
   return redis.error_reply('FENCED Redis has lost earlier commits')
 end
-local call, words, at = redis.call, ARGV, 4
-while words[at] do
-  local length = tonumber(words[at])
-  call(unpack(words, at + 1, at + length))
-  at = at + length + 1
+local call, words, at = redis.call, ARGV, 5 + ARGV[4]
+for place = 5, at - 1 do
+  local after = at + words[place]
+  call(unpack(words, at, after - 1))
+  at = after
 end
-call('HSET', KEYS[2], 'commit', ARGV[3])
 call('PEXPIRE', KEYS[1], ARGV[2])
 return 1

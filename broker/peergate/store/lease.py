@@ -3,6 +3,7 @@
 import secrets
 import time
 from functools import partial
+from itertools import chain
 from typing import Self
 
 import anyio
@@ -53,6 +54,8 @@ class Lease:
         self.tenant = tenant
         self.head: dict[str, str] = {}
         """The tenant's bookkeeping as it stood when the lease was taken."""
+        self.head_changes: list[str | int] = ["format", FORMAT]
+        """Fields and values for the next commit to store there."""
         self.term = 0
         """Higher for each later lease."""
         self._keys: tuple[str, ...] = (key(tenant, "lease"), key(tenant, "head"))
@@ -63,7 +66,6 @@ class Lease:
         self._token = f"{replica} {secrets.token_hex(8)}"
         self._script: Command = ("EVALSHA", script_of("commit", False)[0], len(self._keys), *self._keys)
         self._number = 0
-        self._unstamped = True
 
     @staticmethod
     async def holder(database: Database, tenant: str) -> str | None:
@@ -97,15 +99,11 @@ class Lease:
         attempt = None if node.full or node.quorum else (*self._script, *arguments)
         express.send(attempt, partial(self._insist, arguments, commands), then)
 
-    def _arguments(self, commands: list[Command]) -> list[str | int | bytes]:
+    def _arguments(self, commands: list[Command]) -> Command:
         self._number += 1
-        if self._unstamped:
-            commands, self._unstamped = [*commands, ("HSET", self._keys[1], "format", str(FORMAT))], False
-        arguments: list[str | int | bytes] = [self._token, LEASE_MS, self._number]
-        for command in commands:
-            arguments.append(len(command))
-            arguments += command
-        return arguments
+        commands = [*commands, ("HSET", self._keys[1], "commit", self._number, *self.head_changes)]
+        self.head_changes = []
+        return (self._token, LEASE_MS, self._number, len(commands), *map(len, commands), *chain(*commands))
 
     async def _insist(self, arguments: Command, commands: list[Command]) -> None:
         node = self.database

@@ -45,7 +45,7 @@ foresees(ops.RESERVE)(_sent_keys)
 foresees(ops.GUARD)(_sent_keys)
 
 
-@handles(ops.RESERVE)
+@handles(ops.RESERVE, joins=True)
 def reserve(call: Call, request: ops.Reserve) -> SendDecision:
     return _reserve(call, _judge(call, request), request, request.key)
 
@@ -186,7 +186,7 @@ def _answer(
     )
 
 
-@handles(ops.COMPLETE)
+@handles(ops.COMPLETE, joins=True)
 def complete(call: Call, request: ops.Complete) -> SendDecision:
     # This needs no lease: one who stalled is still the only one who knows whether the send left.
     row = call[OPEN].get(request.reservation)
