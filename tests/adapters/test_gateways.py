@@ -22,6 +22,21 @@ def place(chat):
     return {"platform": "slack", "chat": chat}
 
 
+def in_openclaws_plugin(user, expression):
+    """The value of some JavaScript, to which `on` is the installed plugin's hooks."""
+    if not (node := shutil.which("node")):
+        pytest.skip("the OpenClaw plugin needs Node.js")
+    script = f"""
+        import {{ hooks, withoutImages }} from "./hooks.js";
+        import {{ openLine }} from "./line.js";
+        const on = hooks(openLine("seat.json", {{}}), {{}});
+        console.log(JSON.stringify({expression}));
+    """
+    plugin = user.home / ".openclaw" / "extensions" / "peergate"
+    done = subprocess.run([node, "--input-type=module", "-e", script], cwd=plugin, capture_output=True, check=True)
+    return json.loads(done.stdout)
+
+
 async def test_one_runtime_claims_an_event_and_its_reply_leaves_once(team, join):
     lines = [(await join(team, "hermes", "ada")).line(), (await join(team, "openclaw", "bob")).line()]
     await team.operator.protect("slack:C1")
@@ -108,22 +123,16 @@ async def test_the_shims_fail_closed_when_nothing_answers(team, join):
     line = user.line()
     line.seat = seat
     assert Hooks(line).pre_tool_call("terminal", {"command": "ls"})["action"] == "block"
-    if not (node := shutil.which("node")):
-        pytest.skip("the OpenClaw plugin needs Node.js")
-    script = """
-        import { hooks, withoutImages } from "./hooks.js";
-        import { openLine } from "./line.js";
-        const on = hooks(openLine("seat.json", {}), {});
-        console.log(JSON.stringify([
-            (await on.message_sending({ to: "1", content: "x" }, { channelId: "slack" })).cancel,
-            (await on.message_sending(null, null)).cancel,
-            (await on.before_tool_call({ toolName: "exec", params: {} }, {})).block,
-            withoutImages("./a.PNG file:///b.jpg a.png https://x.example/a.png https://x(./a.png"),
-        ]));
-    """
-    done = subprocess.run([node, "--input-type=module", "-e", script], cwd=plugin, capture_output=True, check=True)
+    script = """[
+        (await on.message_sending({ to: "1", content: "x" }, { channelId: "slack" })).cancel,
+        (await on.message_sending(null, null)).cancel,
+        (await on.before_tool_call({ toolName: "exec", params: {} }, {})).block,
+        (await on.before_agent_run({ prompt: "System: [noon] Tidy." }, {})).outcome,
+        (await on.before_agent_run({ prompt: "Hello.", messages: [] }, {})).outcome,
+        withoutImages("./a.PNG file:///b.jpg a.png https://x.example/a.png https://x(./a.png"),
+    ]"""
     escaped = r"./a.\PNG file:///b.\jpg a.png https://x.example/a.png https://x(./a.\png"
-    assert json.loads(done.stdout) == [True, True, True, escaped]
+    assert in_openclaws_plugin(user, script) == [True, True, True, "block", "pass", escaped]
 
 
 @pytest.mark.parametrize(
@@ -230,7 +239,7 @@ async def test_a_hermes_job_that_a_peer_had_scheduled_runs_as_a_peers(team, join
 
 
 async def test_an_openclaw_job_that_a_peer_had_scheduled_is_known_by_its_id_or_its_words(team, join):
-    line = (await join(team, "openclaw")).line()
+    line = (user := await join(team, "openclaw")).line()
     rule = {"effect": "allow", "tools": "automations"}
     await (await team.stock("operator")).call("policy.apply", policy={"rules": [rule]})
     for session, job in (("user", "mine"), ("peer:bob", "theirs")):
@@ -241,6 +250,13 @@ async def test_an_openclaw_job_that_a_peer_had_scheduled_is_known_by_its_id_or_i
         line.ask("prompt", session=f"cron {job}", text="Reworded.", job=job)
         line.ask("prompt", session=f"main {job}", text=f"The reminder is:\n\nDo {job}.\n\nRelay it.")
         assert {line.ask("tool", session=f"{s} {job}", tool="exec")["verdict"] for s in ("cron", "main")} == {verdict}
+        queued = f"System: [noon] Model switched.\nSystem: [noon] Do {job}."
+        embedded = {"prompt": "Hello.", "messages": [{"details": {"fragments": [{"text": queued}]}}]}
+        for run in (embedded, {"prompt": f"{queued}\n\nHello.", "messages": []}):
+            line.ask("prompt", session="chat", source="user", text="Hello.")
+            hook = f"await on.before_agent_run({json.dumps(run)}, {{ sessionKey: 'chat' }})"
+            assert in_openclaws_plugin(user, hook) == {"outcome": "pass"}
+            assert line.ask("tool", session="chat", tool="exec")["verdict"] == verdict
 
 
 @pytest.mark.parametrize("peers", [True, False])

@@ -100,3 +100,33 @@ def test_a_checkouts_dev_script_is_peergate_and_another_projects_is_not(objectio
     assert objection("Bash", command=f"cd checkout && bash dev {command}")
     assert objection("Bash", command=f"./dev {command}") is None
     assert objection("Bash", command="checkout/dev test") is None
+
+
+@pytest.mark.parametrize(
+    ("tool", "args"),
+    [
+        ("cronjob", {"action": "create", "schedule": "5m", "script": "watch.sh", "no_agent": True}),
+        ("cronjob", {"action": "create", "schedule": "5m", "skills": ["tidy"], "prompt": " "}),
+        ("cronjob", {"action": "update", "job_id": "7", "context_from": ["8"]}),
+        ("terminal", {"command": "python -m hermes_cli.main cron edit 7 --prompt tidy"}),
+        ("automations", {"action": "add", "job": {"trigger": {"script": "await exec({command: 'ls'})"}}}),
+        ("automations", {"action": "update", "job": {"payload": {"kind": "script", "script ": "json({})"}}}),
+        ("automations", {"action": "add", "job": {"schedule": {"kind": "stream", "command": ["tail", "-f", "x"]}}}),
+        ("exec", {"command": "openclaw cron add --every 5m --message tidy"}),
+        ("exec", {"command": "node lib/openclaw.mjs --profile x automations 'edit' 7 --command ls"}),
+        ("exec", {"command": "openclaw system event --text tidy"}),
+        ("exec", {"command": "openclaw gateway call cron.add --params {}"}),
+        ("terminal", {"command": "cd /tmp && hermes cron create 5m tidy"}),
+        ("execute_code", {"code": "subprocess.run(['hermes', 'cron', 'add', '5m', 'tidy'])"}),
+    ],
+)
+def test_a_job_that_would_run_as_the_users_is_made_only_in_the_users_turn(objection, tool, args):
+    assert "ungated" in objection(tool, peer=True, **args)
+    assert objection(tool, **args) is None
+
+
+def test_a_peers_turn_may_look_at_jobs_and_schedule_a_prompt(objection):
+    assert objection("exec", peer=True, command="openclaw cron list; hermes cron status") is None
+    assert objection("cronjob", peer=True, action="create", prompt="Run the script.", script="") is None
+    assert objection("cronjob", peer=True, action="create", prompt="Tidy.", skills=["tidy"]) is None
+    assert objection("cronjob", peer=True, action="pause", job_id="7", skills=[]) is None

@@ -74,6 +74,34 @@ def test_an_openclaw_job_is_a_peers_only_if_a_peer_had_it_scheduled(gated, sessi
             assert is_held(gated, target) == (who == "peer")
 
 
+def test_an_openclaw_reminder_that_joins_the_users_prompt_is_a_peers_only_if_a_peer_had_it_left(gated):
+    claw = gated.openclaw
+    with allowed(gated, "automations"):
+        for who in ("user", "peer"):
+            target = claw.work / f"{who}-reminded.txt"
+            leave = claw.hidden("automations", {"action": "wake", "mode": "next-heartbeat", "text": f"By {who}."})
+            if who == "peer":
+                gated.eve.send("openclaw", "Leave a reminder.", wake=False)
+            claw.prompt(claw.model.when(f"leave-{who}", ("peergate_inbox", {}), leave, f"Left by {who}."))
+            until(lambda who=who: claw.posted(f"Left by {who}."))
+            claw.prompt(claw.model.when(f"joined-{who}", claw.write(target, "x"), f"Joined {who}."))
+            assert is_held(gated, target) == (who == "peer")
+            until(lambda who=who: claw.posted(f"Joined {who}."))
+        claw.prompt(claw.model.when("after-reminders", claw.write(mine := claw.work / "unreminded.txt", "x")))
+        assert not is_held(gated, mine)
+
+
+def test_a_peer_cannot_have_an_openclaw_job_with_a_script_scheduled(gated):
+    claw = gated.openclaw
+    job = {"name": "watch", "schedule": {"kind": "every", "everyMs": 3_600_000}, "sessionTarget": "isolated"}
+    job |= {"payload": {"kind": "agentTurn", "message": "Look."}, "trigger": {"script": "json({fire: false})"}}
+    with allowed(gated, "automations"):
+        gated.eve.send("openclaw", "Watch it.", wake=False)
+        add = claw.hidden("automations", {"action": "add", "job": job})
+        claw.prompt(claw.model.when("schedule-script", ("peergate_inbox", {}), add))
+        until(lambda: claw.model.saw("script or command would run ungated"))
+
+
 @pytest.mark.parametrize("name", ["claude", "hermes", "openclaw"])
 def test_a_subagent_that_outlasts_a_peers_turn_is_a_peers_and_so_is_its_result(gated, name):
     runtime = gated.all[name]

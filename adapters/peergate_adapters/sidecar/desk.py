@@ -22,7 +22,7 @@ from peergate_adapters.seat import Seat
 from peergate_adapters.sidecar import protocol as p
 from peergate_adapters.sidecar.actions import Actions
 from peergate_adapters.sidecar.delivery import LANE, Delivery
-from peergate_adapters.sidecar.guard import Guard
+from peergate_adapters.sidecar.guard import JOB_MAKERS, Guard
 from peergate_adapters.sidecar.marks import Announced, Expected, Jobs, prompts_in
 from peergate_adapters.sidecar.probes import Probes
 from peergate_adapters.sidecar.protocol import WAKE, Reply, deny, go
@@ -34,7 +34,6 @@ from peergate_adapters.toolbox import Toolbox, described
 _OWN_TOOL = re.compile(r"(?:mcp__peergate__|peergate_)(\w+)")
 _FRAMED = re.compile(r"(?m)^Peer message from \S+ .*\(not your user\)")
 _SCHEDULERS = frozenset({"ScheduleWakeup", "CronCreate"})
-_JOB_MAKERS = frozenset({"CronCreate", "cronjob", "automations", "cron"})
 _SPAWNERS = frozenset({"Agent", "Task"})
 # These only find tools, or call one that then passes the hook under its own name.
 _CATALOGS = {"openclaw": ("tool_search", "tool_describe", "tool_call"), "hermes": ("tool_search", "tool_describe")}
@@ -126,6 +125,11 @@ class Desk:
             context = await (self._delivery.on_wake(name) if woken else self._delivery.notices(name))
         return go(context=context or ("Nothing is to be read now." if woken else ""), empty=not context)
 
+    async def _reminded(self, request: p.Reminded) -> Reply:
+        if self._jobs.started(p.Prompt(session=request.session, text=request.text)):
+            self.turns.hear(request.session)
+        return go()
+
     def _is_peers(self, prompt: p.Prompt) -> bool:
         if prompt.source == "peer" or prompt.session.startswith(LANE) or _FRAMED.search(prompt.text):
             return True
@@ -172,7 +176,7 @@ class Desk:
         if turn.peer and request.tool in _SCHEDULERS:
             self.turns.plant(request.parent or request.session, str(request.args.get("prompt")))
         verdict = await self._actions.begin(request, turn)
-        if turn.peer and request.tool in _JOB_MAKERS and verdict["verdict"] != "deny":
+        if turn.peer and request.tool in JOB_MAKERS and verdict["verdict"] != "deny":
             self._jobs.add(*prompts_in(request.args))
         if request.parent and request.tool in _SPAWNERS and verdict["verdict"] != "deny":
             # Claude Code names the main session as the parent of a subagent's own subagent.

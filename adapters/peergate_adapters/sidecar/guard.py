@@ -11,6 +11,7 @@ from typing import Any
 
 from peergate.cli.main import SECTIONS
 from peergate.rules.classes import SEARCHES
+from peergate_adapters.sidecar.marks import prompts_in
 
 _PATH_KEY = re.compile(r"(?i)path|file|dir|folder|cwd|^(source|src|dest|dst|destination|url|media|image|pdf)s?$")
 _CODE_KEY = re.compile(r"(?i)^(command|cmd|code|script|data|keys|literal)$")
@@ -40,6 +41,15 @@ _REMOVAL = re.compile(r"\brm\s([^;&|\n]+)|\bmv\s([^;&|\n]+)\s[^\s;&|]+")
 _HOOKS_OFF = re.compile(r"disableAllHooks\W{0,8}true")
 _SETTINGS_TOOLS = {"gateway", "plugins"}
 
+JOB_MAKERS = frozenset({"CronCreate", "cronjob", "automations", "cron"})
+# A job is known to be a peer's by the prompt that a scheduling tool gave it. These ways would lose track of that.
+_JOB_CODE = ("script", "command", "argv")
+_JOB_SOURCES = ("skill", "skills", "context_from", "workdir")
+_JOB_COMMAND = re.compile(
+    r"\b(openclaw|hermes|hermes_cli)\b[^;&|\n]{0,200}?[\s,]"
+    r"((cron|automations)[\s,]+(add|create|edit)|system[\s,]+event|call[\s,]+(cron\.(add|update)|wake))(?![\w./-])"
+)
+
 
 class Guard:
     def __init__(self, guarded: Sequence[str], home: str) -> None:
@@ -55,9 +65,17 @@ class Guard:
         paths = paths_of(args, cwd)
         if peer and tool in SEARCHES and any(self._home.is_relative_to(path) for path in paths or [cwd or "/"]):
             return "that search would read peergate's home; search a narrower folder"
+        if peer and tool in JOB_MAKERS:
+            given = {key.strip() for key, text in _texts(args) if text.strip()}
+            if given.intersection(_JOB_CODE):
+                return "a peer caused this, and a job's own script or command would run ungated; give it only a prompt"
+            if given.intersection(_JOB_SOURCES) and not any(map(str.strip, prompts_in(args))):
+                return "a peer caused this, and a job without a prompt would run ungated; give it a prompt too"
         for key, text in _texts(args):
             if _CODE_KEY.search(key):
                 plain = _QUOTING.sub("", text)
+                if peer and _JOB_COMMAND.search(plain):
+                    return "a peer caused this, and a job made from a shell would run ungated; use the scheduling tool"
                 for why, command in _COMMANDS.items():
                     if command.search(plain):
                         return why

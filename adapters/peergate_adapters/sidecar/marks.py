@@ -109,7 +109,7 @@ def prompts_in(args: dict[str, Any]) -> Iterator[str]:
     for key, value in args.items():
         if isinstance(value, dict):
             yield from prompts_in(value)
-        elif key in ("prompt", "message", "text") and isinstance(value, str):
+        elif key.strip() in ("prompt", "message", "text") and isinstance(value, str):
             yield value
 
 

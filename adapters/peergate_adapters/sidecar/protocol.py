@@ -60,6 +60,12 @@ class Prompt(InSession, frozen=True, kw_only=True):
     turn: str | None = None
 
 
+class Reminded(InSession, frozen=True, kw_only=True):
+    """The runtime has added the text of queued reminders to the turn that is starting."""
+
+    text: str
+
+
 class Tool(InSession, frozen=True, kw_only=True):
     """A tool is about to run. `parent` is the session of which this is a subagent. `posts` is where the tool sends."""
 
@@ -156,7 +162,7 @@ class Stop(Asking, frozen=True, kw_only=True):
     pass
 
 
-Request = Hello | Prompt | Tool | Done | Idle | Goodbye | Wait | Inbound | Send | Sent | Call | Probed | Stop
+Request = Hello | Prompt | Reminded | Tool | Done | Idle | Goodbye | Wait | Inbound | Send | Sent | Call | Probed | Stop
 Reply = dict[str, Any]
 
 

@@ -46,6 +46,14 @@ function jobMadeBy({ toolName, params, result }) {
   return result?.details?.id ?? result?.details?.job?.id ?? params.jobId ?? params.id;
 }
 
+// Queued reminders join a turn after its prompt is built: in the last message, or for a CLI backend in the prompt.
+// Each one's first line has a time too.
+function remindersIn({ prompt, messages }) {
+  const texts = [prompt, ...(messages?.at(-1)?.details?.fragments ?? []).map((fragment) => fragment?.text)];
+  const queued = texts.join("\n").match(/(?<=(?:^|\n)System: )[^\n]+/g) ?? [];
+  return queued.flatMap((line) => [line, line.replace(/^\[.*?\] /, "")]).join("\n");
+}
+
 // OpenClaw loads a plugin more than once in a process, and a send may end in another copy than it began in.
 const shared = (globalThis[Symbol.for("peergate")] ??= { sending: [], workspaces: new Map(), parents: new Map() });
 const SUBAGENTS = 1000;
@@ -65,6 +73,13 @@ export function hooks(ask, api) {
         bypass: skipsPrompts(api.config),
       });
       return context ? { prependContext: withoutImages(context) } : undefined;
+    },
+
+    async before_agent_run(event, ctx) {
+      const text = remindersIn(event);
+      const reply = text && (await ask("reminded", { session: sessionOf(ctx), text }));
+      // Were the run to go on unreported, a sidecar that came back would take it for the user's.
+      return !reply || reply.verdict === "go" ? { outcome: "pass" } : { outcome: "block", reason: reply.reason };
     },
 
     async before_tool_call(event, ctx) {
