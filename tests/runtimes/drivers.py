@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 from runtimes.install import CACHE
 from support.broker import free_port
@@ -78,7 +79,9 @@ class Runtime(Scratch):
         super().close()
 
     def version(self):
-        return re.search(r"\d+\.\d+\.\d+", self.run(*self.command, "--version").stdout)[0]
+        done = self.run(*self.command, "--version")
+        assert done.returncode == 0, done.stderr
+        return re.search(r"\d+\.\d+\.\d+", done.stdout)[0]
 
 
 class ClaudeCode(Runtime):
@@ -210,7 +213,9 @@ class OpenClaw(Gateway):
 
     def __init__(self, home, name, chat, number):
         super().__init__(home, name, chat, number)
-        self.command = ["node", CACHE / "openclaw" / "node_modules" / "openclaw" / "openclaw.mjs"]
+        # The scratch PATH may hold an older Node.js or none, and a version manager's shim needs the real home.
+        node = Path(subprocess.check_output(["node", "--print", "process.execPath"], text=True).strip())
+        self.command = [node, CACHE / "openclaw" / "node_modules" / "openclaw" / "openclaw.mjs"]
         self.config = home / ".openclaw" / "openclaw.json"
         self.config.parent.mkdir()
         model = {"id": "scripted", "name": "scripted", "input": ["text", "image"], "contextWindow": 200_000}
@@ -256,6 +261,7 @@ class OpenClaw(Gateway):
         }
         self.config.write_text(json.dumps(settings))
         self.env |= {
+            "PATH": f"{node.parent}:{self.env['PATH']}",
             "OPENCLAW_NO_AUTO_UPDATE": "1",
             "OPENCLAW_DISABLE_BONJOUR": "1",
         }
