@@ -3,13 +3,12 @@
 //   npm install
 //   node agent.js nats://127.0.0.1:4222 bob.creds main bob ada "Rebasing now."
 
-import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { connect, credsAuthenticator } from "@nats-io/transport-node";
 
 const [url, creds, tenant, name, to, text] = process.argv.slice(2);
 
-const nc = await connect({
+await using nc = await connect({
   servers: url,
   authenticator: credsAuthenticator(readFileSync(creds)),
   inboxPrefix: `peergate.reply.${tenant}.${name}`,
@@ -27,10 +26,9 @@ const live = nc.subscribe(`peergate.inbox.${tenant}.${name}.direct`);
 const { messages: waiting } = await call("inbox.read", { limit: 1 });
 
 // With an id, the same request can be sent again safely if no receipt comes.
-const receipt = await call("message.send", { id: randomUUID(), to, text });
+const receipt = await call("message.send", { id: crypto.randomUUID(), to, text });
 console.log(receipt.outcome, receipt.detail);
 
 const envelope = waiting[0] ?? (await live[Symbol.asyncIterator]().next()).value.json();
 console.log(envelope.prompt);
 await call("inbox.ack", { seqs: [envelope.seq] });
-await nc.close();

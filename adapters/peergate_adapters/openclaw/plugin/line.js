@@ -11,24 +11,21 @@ const RESCUE_MS = 20_000;
 // OpenClaw lets a message go when a hook outlasts its budget, so hooks ask for more than `ask` can take.
 export const HOOK_BUDGET_MS = PATIENCE_MS + RESCUE_MS + 10_000;
 
-function exchange(path, text, waitMs, signal) {
-  return new Promise((resolve, reject) => {
-    const chunks = [];
-    const socket = connect({ path, signal }, () => socket.write(`${text}\n`));
-    socket.setTimeout(PATIENCE_MS + waitMs, () => socket.destroy(Object.assign(new Error("no answer"), { hung: true })));
-    socket.on("data", (chunk) => chunks.push(chunk));
-    socket.on("error", reject);
-    socket.on("end", () => (chunks.length ? resolve(Buffer.concat(chunks)) : reject(new Error("the sidecar hung up"))));
-  });
+async function exchange(path, text, waitMs, signal) {
+  const socket = connect({ path, signal }, () => socket.write(`${text}\n`));
+  socket.setTimeout(PATIENCE_MS + waitMs, () => socket.destroy(Object.assign(new Error("no answer"), { hung: true })));
+  const reply = Buffer.concat(await socket.toArray());
+  if (!reply.length) throw new Error("the sidecar hung up");
+  return reply;
 }
 
 // A new process starts the sidecar, or answers in its place by the rules for an outage.
 function rescue([program, ...args], text, waitMs, signal) {
-  return new Promise((resolve, reject) => {
-    const options = { timeout: RESCUE_MS + waitMs, killSignal: "SIGKILL", maxBuffer: 1 << 26, signal };
-    const child = execFile(program, args, options, (error, stdout) => (error ? reject(error) : resolve(stdout)));
-    child.stdin.on("error", reject).end(text);
-  });
+  const { promise, resolve, reject } = Promise.withResolvers();
+  const options = { timeout: RESCUE_MS + waitMs, killSignal: "SIGKILL", maxBuffer: 1 << 26, signal };
+  const child = execFile(program, args, options, (error, stdout) => (error ? reject(error) : resolve(stdout)));
+  child.stdin.on("error", reject).end(text);
+  return promise;
 }
 
 // The function that this returns never throws. Whatever goes wrong, the reply's verdict is "deny".
