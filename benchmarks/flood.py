@@ -2,10 +2,11 @@
 
     ./dev bench flood [--seconds 20] [--only KIND ...]
 
-The flooder is a process of its own, on loopback. The first two kinds wait for their answers, with the most in flight
-that a client may have. `stock-loop` is nats-py's `publish` in an endless loop. The others never wait either, and write
-prepared bytes as fast as NATS takes them. `elsewhere` is `sends-no-reply` aimed at a second broker, and so shows
-what sharing the cores costs by itself. Limits are the defaults.
+The flooder is a process of its own, on loopback. The first three kinds wait for their answers, with the most in flight
+that a client may have. The rate limit refuses most `sends`, so `accepted` makes probes, which are carried out and
+audited. `stock-loop` is nats-py's `publish` in an endless loop. The others never wait either, and write prepared bytes
+as fast as NATS takes them, whenever their credential is not suspended. `elsewhere` is `sends-no-reply` aimed at a
+second broker, and so shows what sharing the cores costs by itself. Limits are the defaults.
 """
 
 import asyncio
@@ -40,6 +41,7 @@ def _send(text):
 # The payload, whether it has a reply subject, and whether the flooder waits for its answers.
 KINDS = {
     "sends": (_send("x" * 500), True, True),
+    "accepted": (b'{"scope":"slack:C1"}', True, True),
     "malformed": (b'{"to":"sink","text":\xff' + b"[" * 500, True, True),
     "stock-loop": (_send("x" * 500), False, False),
     "sends-unpaced": (_send("x" * 500), True, False),
@@ -53,7 +55,7 @@ KINDS = {
 async def flood(url, creds, kind, seconds):
     payload, answered, paced = KINDS[kind]
     replies = subjects.reply_prefix("main", "flooder")
-    subject = subjects.call("main", "flooder", "message.send")
+    subject = subjects.call("main", "flooder", "scope.probe" if kind == "accepted" else "message.send")
     request = frames.encode(subject.encode(), payload, f"{replies}.x".encode() * answered)
     link = Link(lambda answers: link.write([request] * len(answers)) if paced and going else None, service=True)
     going, until = True, time.monotonic() + seconds
