@@ -15,6 +15,7 @@ from peergate.wire import subjects
 
 # How much useless traffic is tolerated at once, and how much more each second.
 _FRAMES, _FRAMES_A_SECOND = 4096, 20_000
+_FRAMES_AFTER_MUTE = 512
 _BYTES, BYTES_A_SECOND = 8 << 20, 40 << 20
 # The first is short, since it may have been one burst.
 FIRST_MUTE_S = 1
@@ -68,6 +69,8 @@ class Hearing:
         record.offences = record.offences + 1 if goes_on else 1
         seconds = _mute_s(record.offences)
         record.muted_until = now + seconds
+        # Less is tolerated of one who comes straight back, since the others wait while that is read.
+        record.frames_forgiven_at = record.muted_until + (_FRAMES - _FRAMES_AFTER_MUTE) / _FRAMES_A_SECOND
         self._link.cut(self._subject(name))
         asyncio.get_running_loop().call_later(seconds, self._unmute, name, record)
         return seconds

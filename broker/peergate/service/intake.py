@@ -66,6 +66,8 @@ class Intake:
         self.ready: deque[Line] = deque()
         """The lines that wait for a turn, the next one first."""
         self._lines: dict[str, Line] = {}
+        self._served = 0
+        """How many lines at the back have had a turn in the last round. Newcomers go before them."""
 
     def line(self, name: str, size: int, limits: Limits) -> Line | str:
         """The line that a bundle of this size must now join, or the name of the limit that it passes."""
@@ -83,8 +85,13 @@ class Intake:
         line.count += len(bundle.payloads)
         line.bytes += bundle.size
         if not line.waiting and not line.resting:
-            self.ready.append(line)
+            self._join(line)
         line.waiting.append(bundle)
+
+    def begin_round(self) -> int:
+        """Return how many lines are waiting."""
+        self._served = 0
+        return len(self.ready)
 
     def run(self, most: int, most_bytes: int) -> list[Bundle]:
         """The next bundles, while they are for one operation: the first line's, then those of lines that have one."""
@@ -112,11 +119,15 @@ class Intake:
         line.resting = rest
         if line.waiting and not rest:
             self.ready.append(line)
+            self._served += 1
 
     def wake(self, line: Line) -> None:
         line.resting = False
         if line.waiting:
-            self.ready.append(line)
+            self._join(line)
+
+    def _join(self, line: Line) -> None:
+        self.ready.insert(max(len(self.ready) - self._served, 0), line)
 
     def upcoming(self, each_line: int) -> Iterator[Bundle]:
         """What will be decided next, up to about this many requests from each line."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -27,10 +28,13 @@ from peergate.wire.ops.limits import Limits
 from peergate.wire.ops.messages import ACK
 
 type Job = tuple[str, Callable[[Call], object]]
+type _Refused = tuple[bytes, bytes, bytes, str]
+"""The caller, the operation, the reply subject and the limit."""
 
 # An acknowledgement by reply subject is promised nothing, so it waits this long for a commit that it can share.
 _ACK_WAIT_S = 0.02
 _ACK_BYTES = 1000
+_REFUSALS_A_TURN = 256
 # Of a frame. It is cheap, and may be honest: the mail has expired, or another process was first.
 _LATE_ACK = 1 / 8
 _ACK_PREFIX = f"{subjects.ACK}.".encode()
@@ -57,7 +61,7 @@ class Reception:
         self._members = state[MEMBERS]
         self._mailboxes = state[MAILBOXES]
         self._limits = state[LIMITS]
-        self._refusals: list[bytes] = []
+        self._refusals: deque[_Refused] = deque()
         self._acks: dict[str, set[int]] = {}
         self._ack_timer: asyncio.TimerHandle | None = None
         self._turned_away: dict[str, _TurnedAway] = {}
@@ -76,17 +80,15 @@ class Reception:
             if not reply:
                 return self._note_ack(member, int(op[4:]), size)
             op, payload = ACK.name.encode(), b'{"seqs":[%d]}' % int(op[4:])
-        stray = bool(reply) and not is_own_reply(reply, self._reply_prefix + name)
-        if stray:
-            reply = b""
         batch_of = _BATCHES.get(op)
-        operation = batch_of or op.decode(errors="replace")
-        limits = self._limits.get("tenant", DEFAULT_LIMITS)
-        line = self.intake.line(caller, size, limits)
+        line = self.intake.line(caller, size, self._limits.get("tenant", DEFAULT_LIMITS))
         if isinstance(line, str):
             if reply:
-                self._refuse(reply, _too_many(operation, line, limits))
-            return self._turn_away(caller, payload.count(b"\n") + 1 if batch_of else 1, size, not (reply or stray))
+                self._refuse((name, op, reply, line))
+            return self._turn_away(caller, payload.count(b"\n") + 1 if batch_of else 1, size, not reply)
+        if stray := bool(reply) and not is_own_reply(reply, self._reply_prefix + name):
+            reply = b""
+        operation = batch_of or op.decode(errors="replace")
         traces = frames.traceparents(headers) if headers else ()
         bundle = Bundle(line, member, operation, reply, traces, [payload], size, time.monotonic(), False, stray)
         if batch_of and not stray:
@@ -126,14 +128,22 @@ class Reception:
         self._ack_timer = None
         self._wake()
 
-    def _refuse(self, reply: bytes, answer: bytes) -> None:
+    def _refuse(self, refused: _Refused) -> None:
         if not self._refusals:
             asyncio.get_running_loop().call_soon(self._send_refusals)
-        self._refusals.append(frames.encode(reply, answer))
+        self._refusals.append(refused)
 
     def _send_refusals(self) -> None:
-        refusals, self._refusals = self._refusals, []
-        self._link.write(refusals)
+        """A few at a time, and only after the read, so that a flood is noticed before it has cost much."""
+        limits, answers = self._limits.get("tenant", DEFAULT_LIMITS), []
+        for _ in range(min(len(self._refusals), _REFUSALS_A_TURN)):
+            name, op, reply, limit = self._refusals.popleft()
+            if is_own_reply(reply, self._reply_prefix + name):
+                answer = _too_many(_BATCHES.get(op) or op.decode(errors="replace"), limit, limits)
+                answers.append(frames.encode(reply, answer))
+        self._link.write(answers)
+        if self._refusals:
+            asyncio.get_running_loop().call_soon(self._send_refusals)
 
     def _turn_away(self, name: str, count: int, size: int, unheard: bool) -> None:
         tally = self._turned_away.get(name)

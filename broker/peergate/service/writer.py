@@ -14,7 +14,7 @@ from typing import Any
 from msgspec import json
 
 from peergate.bus import frames
-from peergate.service.call import Broker, Call
+from peergate.service.call import Batch, Broker, Call
 from peergate.service.callbacks import Callbacks
 from peergate.service.committer import Committer
 from peergate.service.dispatcher import Answer, Dispatcher
@@ -26,6 +26,7 @@ from peergate.store.cold import Fetch, Miss
 from peergate.store.state import State
 from peergate.store.tables import Table
 from peergate.wire.errors import NO, PeergateError, Unavailable
+from peergate.wire.ops.messages import ACK
 
 # Between rounds the sockets are read, so that answers leave and newcomers get a place in line.
 _ROUND_S = 0.002
@@ -69,6 +70,8 @@ class Writer:
         self._round_s = 0.0
         """On a round that a fetch has interrupted."""
         self._commit_began = 0.0
+        self._quiet: Batch | None = None
+        """The last batch with an answer for a caller who has little in flight. One who has much does not delay it."""
         self._patience: asyncio.TimerHandle | None = None
         self._woken = self._fetching = False
         self.hearing = self._reception.hearing
@@ -147,10 +150,15 @@ class Writer:
             self._wake()
 
     def _batch_is_full(self) -> bool:
-        if self._spent_s > _BATCH_S and (wait_s := self._commit_began + _SLOW_COMMIT_S - monotonic()) > 0:
+        enough = self._spent_s > _BATCH_S or self._must_give_way()
+        if enough and (wait_s := self._commit_began + _SLOW_COMMIT_S - monotonic()) > 0:
             self._patience = self._patience or self._loop.call_later(wait_s + _CLOCK_S, self._lose_patience)
             return True
         return self._spent_s > _LARGEST_BATCH_S
+
+    def _must_give_way(self) -> bool:
+        ready = self._intake.ready
+        return self._quiet is self._dispatcher.batch and bool(ready) and ready[0].count > _LONGEST_TURN
 
     def _lose_patience(self) -> None:
         self._patience = None
@@ -172,10 +180,12 @@ class Writer:
     def _take_turns(self, until: float) -> None:
         """Each caller's requests in order, and no caller's for long while another waits."""
         intake = self._intake
-        for _ in range(len(intake.ready)):
-            if not intake.ready:
+        for turn in range(intake.begin_round()):
+            if not intake.ready or (turn and self._must_give_way()):
                 return
             line = intake.ready[0]
+            if line.count < _SHORTEST_TURN and line.waiting[0].op != ACK.name:
+                self._quiet = self._dispatcher.batch
             refused_bytes = self._take_turn(line, until)
             over_s = monotonic() - until
             intake.end_turn(rest=over_s > _SLOW_S or refused_bytes > 0)
@@ -191,6 +201,8 @@ class Writer:
         """It ends at a large request that is refused, and returns the size of that."""
         # A third of what a caller has in flight, so that it, the interceptor and Redis each have some to work on.
         left, waiting = min(max(line.count // 3, _SHORTEST_TURN), _LONGEST_TURN), line.waiting
+        if self._quiet and self._quiet is self._committer.committing:
+            left = _SHORTEST_TURN
         decide, decided = self._dispatcher.decide, self._committer.decided
         while left > 0 and waiting:
             bundle = waiting[0]
