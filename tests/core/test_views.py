@@ -1,8 +1,12 @@
 """Listings that are long enough for the broker to keep a view between their pages."""
 
 import asyncio
+import random
 from types import SimpleNamespace
+from unittest.mock import patch
 
+from peergate.service.scope_policies import COUNTERS
+from peergate.store.state import Slot, State
 from peergate.store.views import Views
 
 
@@ -33,6 +37,42 @@ def test_a_listing_looks_at_each_row_once_however_many_pages_it_has():
     for at in range(0, 990, 10):
         assert next(views.of("even", rows.values(), even).after((at, str(at)))).at == at + 2
     assert len(looked_at) == 1000
+
+
+def numbered(count):
+    """A tenant's state that is never stored, and a table in it whose rows are their keys as numbers."""
+    with patch.object(Slot, "declared", [COUNTERS]):
+        state = State(SimpleNamespace(tenant="main", database=None))
+    for number in range(count):
+        state[COUNTERS].put(str(number), number)
+    return state, state[COUNTERS]
+
+
+def test_orders_and_views_follow_changes_and_roll_backs_whether_they_are_read_often_or_seldom():
+    (state, rows), chance = numbered(600), random.Random(1)
+    views = Views(rows, lambda row: (row, str(row)))
+    for _ in range(120):
+        state.undo.clear()
+        for number in chance.choices(range(800), k=chance.choice([1, 5, 2000])):
+            rows.put(str(number), chance.choice([number, None]))
+        start = str(chance.randrange(100))
+        for _ in range(2):
+            by_key = sorted(rows.values(), key=str)
+            assert list(rows.after(start)) == [row for row in by_key if str(row) > start]
+            assert rows.starting(start) == [row for row in by_key if str(row).startswith(start)]
+            odd = views.of("odd", rows.values(), lambda row: row % 2)
+            assert odd.last(1000) == sorted(row for row in by_key if row % 2)
+            if chance.random() < 0.3:
+                state.roll_back()
+
+
+def test_a_view_that_nobody_reads_stops_costing_anything():
+    (_, rows), looked_at = numbered(300), []
+    Views(rows, lambda row: (row, str(row))).of("none", rows.values(), looked_at.append)
+    for _ in range(5000):
+        rows.put("300", 300)
+        rows.delete("300")
+    assert len(looked_at) < 700
 
 
 async def test_pages_of_holds_follow_what_is_settled_and_added_between_them(team):

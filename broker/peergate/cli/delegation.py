@@ -166,8 +166,10 @@ async def finish(child: Delegation, summary: str | None, failed: bool, **fields:
 
 
 async def _resolved(client: DelegationOversight, typed: str) -> str:
-    found = await client.delegations()
-    if typed == client.name or any(typed == each.name for each in found):
+    if typed == client.name:
+        return typed
+    found = await client.delegations(prefix=typed) if typed else []
+    if any(typed == each.name for each in found):
         return typed
     hint = "`peergate delegation tree` shows them."
     return resolve(typed, (each.delegation for each in found), what="delegation", hint=hint)

@@ -65,18 +65,14 @@ async def show(client: Operator | Agent, scope: str) -> None:
 @as_operator
 async def observed(operator: Operator, scope: str | None) -> None:
     """Summarise what enforcing would have blocked, in one scope or in all that are observed."""
-    if scope:
-        names = [scope]
-    else:
-        policies = {each.policy.scope: each.policy.mode for each in await operator.scopes() if each.policy}
-        names = [name for name, mode in policies.items() if mode == "observe"]
-    seen = [each for name in names for each in (await operator.show_scope(name)).observed]
+    scopes = [await operator.show_scope(scope)] if scope else await operator.scopes(observed=True)
+    seen = [each for status in scopes for each in status.observed]
     rows = (
         (each.scope, each.agent, each.reason, f"{each.count:,}", relative(each.last_at), each.last_scope)
         for each in seen
     )
     columns = ("policy", "agent", "reason", "times", "last", "last in")
-    empty = "Nothing would have been blocked." if names else "No scope is being observed."
+    empty = "Nothing would have been blocked." if scopes else "No scope is being observed."
     output.table({"observed": seen}, columns, rows, empty=empty)
 
 

@@ -19,11 +19,14 @@ _LONGEST_PAUSE_S = 0.5
 class DelegationOversight(Client):
     """What a parent and an operator can both do."""
 
-    async def delegations(self, *, root: str | None = None, active: bool = False) -> list[DelegationInfo]:
-        """Oldest first. An agent sees those below it, and an operator all."""
+    async def delegations(
+        self, *, root: str | None = None, active: bool = False, prefix: str | None = None
+    ) -> list[DelegationInfo]:
+        """Oldest first. An agent sees those below it, and an operator all. `prefix` starts an id, or is a name."""
         found: list[DelegationInfo] = []
         while True:
-            request = ops.ListDelegations(root=root, active=active, after=found[-1].created_at if found else None)
+            after = found[-1].created_at if found else None
+            request = ops.ListDelegations(root=root, active=active, prefix=prefix, after=after)
             page = await self.call(ops.LIST_DELEGATIONS, request)
             found += page.delegations
             if not page.more:

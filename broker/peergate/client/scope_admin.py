@@ -42,12 +42,12 @@ class ScopeAdmin(Client):
     async def show_scope(self, scope: str) -> ScopeStatus:
         return await self.call(scope_policies.SHOW_SCOPE, scope_policies.ShowScope(scope=scope))
 
-    async def scopes(self) -> list[ScopeStatus]:
-        """Every scope that has a policy, a live lease or a freeze."""
+    async def scopes(self, *, observed: bool = False) -> list[ScopeStatus]:
+        """Every scope with a policy, a live lease or a freeze, or only the `observed`, with what they would block."""
         found: list[ScopeStatus] = []
         while True:
-            after = found[-1].scope if found else ""
-            page = await self.call(scope_policies.LIST_SCOPES, scope_policies.ListScopes(after=after))
+            request = scope_policies.ListScopes(observed=observed, after=found[-1].scope if found else "")
+            page = await self.call(scope_policies.LIST_SCOPES, request)
             found += page.scopes
             if not page.more:
                 return found

@@ -68,18 +68,17 @@ class Notifier:
         tenant, backlog = state.tenant, state[BACKLOG]
         if target.seen_version.get(tenant) == backlog.version:
             return
-        since = target.told_until.get(tenant)
-        fresh = [held for held in backlog.waiting() if since is None or held.held_at > since]
+        fresh = list(backlog.waiting(target.told_until.get(tenant)))
         if not fresh:
             target.seen_version[tenant] = backlog.version
             return
-        if datetime.now(UTC) - min(held.held_at for held in fresh) < _GATHER:
+        if datetime.now(UTC) - fresh[0].held_at < _GATHER:
             return
         total = backlog.by_kind.total()
         title = f"peergate ({tenant}): {total:,} {'hold waits' if total == 1 else 'holds wait'} for an operator"
         body = f"{summary(fresh, with_text=self._settings.notify_text)}\n\nReview: {self._link}"
         if await courier.send(target.url, title, body):
-            target.told_until[tenant] = max(held.held_at for held in fresh)
+            target.told_until[tenant] = fresh[-1].held_at
         else:
             log.warning("the notification to URL %d of PEERGATE_NOTIFY failed, and will be tried again", target.number)
         target.quiet_until[tenant] = time.monotonic() + self._settings.notify_every_s

@@ -124,7 +124,7 @@ class ReadyPolicy:
         self._tool_patterns = [(glob(name), self._tools[name]) for name in wild]
         self.rules = [ReadyRule(rule, number, self.risks) for number, rule in enumerate(policy.rules)]
         self.confining = [rule for rule in self.rules if rule.only]
-        self.outright = [rule for rule in self.rules if rule.effect == "deny" and not (rule.resources or rule.excepted)]
+        self.outright = {rule for rule in self.rules if rule.effect == "deny" and not (rule.resources or rule.excepted)}
         names: set[str] = set()
         for number, rule in enumerate(self.rules):
             if rule.name in names:

@@ -1,14 +1,16 @@
 """The one place where a grant is made."""
 
 import secrets
+from collections.abc import Iterable
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from peergate.rules import gate as rules
 from peergate.rules.deeds import Deed
+from peergate.rules.policy import ReadyPolicy
 from peergate.rules.verification import independent
 from peergate.service import denials, freezes, gate, grants, holds, influence, proposals, runs
 from peergate.service.call import Call
@@ -25,17 +27,36 @@ from peergate.wire.ops.holds import HoldState
 from peergate.wire.ops.proposals import Approved, Grant, GrantState
 
 
+class Gatekeeper(NamedTuple):
+    """All that decides which proposals an agent may approve or deny. `kin` are the executors in its own tree."""
+
+    name: str
+    root: str
+    gates: tuple[str, ...]
+    policy: ReadyPolicy
+    kin: frozenset[str]
+
+    @classmethod
+    def of(cls, call: Call, executors: Iterable[str]) -> Gatekeeper:
+        """The caller, for the proposals of these executors."""
+        caller, root = call.caller, call.caller.root or call.caller.name
+        kin = frozenset(name for name in executors if root in influence.names_above(call, name))
+        return cls(caller.name, root, gates(call, caller), live_policy(call), kin)
+
+    def objection(self, entry: Entry, classes: tuple[str, ...]) -> str | None:
+        if missing := [kind for kind in self.policy.gated(classes) or classes if kind not in self.gates]:
+            return f"{self.name} has not been given `gate` for {', '.join(missing)}: an operator must decide"
+        if self.root in entry.authors or entry.proposal.executor in self.kin:
+            return "no agent may decide on what it, or its own tree, asked for, proposed or would execute"
+        return None
+
+
 def may_gate(call: Call, entry: Entry, classes: tuple[str, ...]) -> Forbidden | None:
     """Why the caller may not approve or deny this proposal."""
     if call.by_operator:
         return None
-    caller = call.caller
-    needed = live_policy(call).gated(classes) or classes
-    if missing := [kind for kind in needed if kind not in gates(call, caller)]:
-        return Forbidden(f"{caller.name} has not been given `gate` for {', '.join(missing)}: an operator must decide")
-    if (caller.root or caller.name) in (*entry.authors, *influence.names_above(call, entry.proposal.executor)):
-        return Forbidden("no agent may decide on what it, or its own tree, asked for, proposed or would execute")
-    return None
+    objection = Gatekeeper.of(call, [entry.proposal.executor]).objection(entry, classes)
+    return Forbidden(objection) if objection else None
 
 
 def count_verified(dossier: Dossier, *, without: tuple[str, ...] = ()) -> int:

@@ -7,7 +7,9 @@ from peergate.service.members import Member
 from peergate.store.tables import Table
 from peergate.wire.ops.attestation import Attestation
 
-ATTESTATIONS = Table("attestations", Attestation, indexes={"agent": lambda row: row.agent})
+ATTESTATIONS = Table(
+    "attestations", Attestation, indexes={"agent": lambda row: row.agent, "surfaces": lambda row: (row.surfaces,)}
+)
 """A runtime that has gone quiet may still hold its token, so its row stays until it is forgotten or revoked."""
 
 
@@ -19,10 +21,9 @@ def attested(call: Call, agent: Member, hook: str | None = None, runtime: str | 
     )
 
 
-def adapters(call: Call) -> list[Attestation]:
-    """Every runtime, by agent, with `fresh` filled in."""
-    rows = sorted(call[ATTESTATIONS].values(), key=lambda row: (row.agent, row.runtime))
-    return [replace(row, fresh=_fresh(call, row)) for row in rows]
+def as_it_stands(call: Call, row: Attestation) -> Attestation:
+    """With `fresh` filled in."""
+    return replace(row, fresh=_fresh(call, row))
 
 
 def _fresh(call: Call, row: Attestation) -> bool:

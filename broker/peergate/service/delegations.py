@@ -29,6 +29,7 @@ DELEGATIONS = Table(
     indexes={
         "name": lambda row: row.name,
         "active_below": lambda row: None if row.ended_at else row.above[0],
+        "under": lambda row: row.under,
         "root": lambda row: row.above[-1],
     },
     due=lambda row: row.kept_until or row.deadline,
@@ -82,11 +83,10 @@ def find(call: Call, key: str) -> Delegation:
 
 def subtree(call: Call, top: Delegation) -> list[Delegation]:
     """A delegation and all that were made below it, oldest first."""
-    found = {top.delegation: top}
-    for row in sorted(call[DELEGATIONS].where("root", top.above[-1]).values(), key=lambda row: row.created_at):
-        if row.under in found:
-            found[row.delegation] = row
-    return list(found.values())
+    found = [top]
+    for row in found:
+        found.extend(call[DELEGATIONS].where("under", row.delegation).values())
+    return sorted(found, key=lambda row: row.created_at)
 
 
 def dismiss(call: Call, member: Member, state: DelegationState, decision: Decision, op: str) -> None:

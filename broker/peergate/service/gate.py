@@ -98,7 +98,9 @@ def facts(
 def not_denied_outright(call: Call, member: Member, tools: Iterable[str]) -> tuple[str, ...]:
     """The tools that no deny rule keeps from this agent whatever their arguments."""
     policy, names = live_policy(call), influence.names_above(call, member.name)
-    binding = {rule for rule in policy.outright if any(map(rule.binds, names))}
-    return tuple(
-        tool for tool in tools if not binding or binding.isdisjoint(policy.concerning(tool, policy.classes_of(tool)))
-    )
+
+    def denied(tool: str) -> bool:
+        rules = policy.outright.intersection(policy.concerning(tool, policy.classes_of(tool)))
+        return any(rule.binds(name) for rule in rules for name in names)
+
+    return tuple(tool for tool in tools if not (policy.outright and denied(tool)))

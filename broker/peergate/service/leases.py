@@ -196,8 +196,8 @@ def warn_frozen(call: Call, affected: list[Lease]) -> None:
 
 def reconcile(call: Call, scope: str) -> None:
     """End the leases that a scope's policy, or its removal, would not have granted. Of two, the inner one ends."""
-    around = lineage(scope)[1:]
-    for lease in sorted(within(call, scope), key=lambda lease: len(lineage(lease.scope))):
+    around = [name for name in lineage(scope)[1:] if name in call[LEASES]]
+    for lease in within(call, scope):
         policy, holder = governing(call, lease.scope), lease.holder
         if policy and enforced(policy) and not may_hold(policy, holder, _ancestors(call, holder), handed=True):
             take_away(call, lease, "owner_changed", "The scope has another owner.")
@@ -205,7 +205,7 @@ def reconcile(call: Call, scope: str) -> None:
             take_away(call, lease, "expired", "The scope no longer has an enforced policy.")
         elif lease.implicit and not (policy and enforced(policy) and policy.owner is None):
             take_away(call, lease, "expired", "The scope no longer goes to its first claimant.")
-        elif any(other.scope in around for other in covering(call, lease.scope)):
+        elif around and any(other.scope in around for other in covering(call, lease.scope)):
             take_away(call, lease, "scope_taken", "Another writer's lease now covers the scope.")
 
 

@@ -77,6 +77,8 @@ PROPOSALS = Table(
     Entry,
     indexes={
         "state": lambda entry: entry.proposal.state,
+        "proposer": attrgetter("proposal.proposer"),
+        "executor": attrgetter("proposal.executor"),
         "action": _while(
             ProposalState.PENDING, attrgetter("proposal.proposer", "proposal.executor", "proposal.digest")
         ),

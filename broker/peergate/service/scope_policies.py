@@ -19,6 +19,7 @@ POLICIES = Table(
         "owner": lambda policy: policy.owner,
         "deputies": lambda policy: bool(policy.deputies),
         "frozen": lambda policy: policy.mode is ScopeMode.FROZEN,
+        "observing": lambda policy: policy.mode is ScopeMode.OBSERVE or None,
     },
 )
 ALIASES = Table("scope_aliases", str)

@@ -1,8 +1,9 @@
 """Tables that are kept whole in memory, each backed by one Redis hash."""
 
-from bisect import bisect_right
-from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Mapping, ValuesView
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import AsyncIterator, Callable, Collection, Hashable, Iterator, Mapping, ValuesView
 from datetime import datetime
+from itertools import takewhile
 from typing import Any, ClassVar
 
 from msgspec import json
@@ -56,6 +57,7 @@ class Rows[V](Part):
         self._rows: dict[str, V] = {}
         self._dirty: set[str] = set()
         self._sorted: list[str] | None = None
+        self._unread_changes = 0
         self._indexes: dict[str, dict[Hashable, dict[str, V]]] = {name: {} for name in table.indexes}
         self._filing = [(filed_under, self._indexes[name]) for name, filed_under in table.indexes.items()]
         self._stored_at = state.key(table.name)
@@ -82,10 +84,40 @@ class Rows[V](Part):
         """A live view in no set order. Copy it before changing the table."""
         return self._indexes[index].get(value, _EMPTY)
 
+    def groups(self, index: str) -> Mapping[Any, Mapping[str, V]]:
+        """Every value that a row is filed under, with its rows. It is live, as `where` is."""
+        return self._indexes[index]
+
     def after(self, key: str) -> Iterator[V]:
-        """The rows with later keys, in order. The keys are sorted once for all the pages of a listing."""
-        keys = self._sorted = self._sorted or sorted(self._rows)
-        return (self._rows[keys[place]] for place in range(bisect_right(keys, key), len(keys)))
+        """The rows with later keys, in order. Take what is needed before changing the table."""
+        return map(self._rows.__getitem__, self._keys_from(bisect_right, key))
+
+    def starting(self, prefix: str) -> list[V]:
+        """The rows whose keys start so, in order."""
+        keys = takewhile(lambda key: key.startswith(prefix), self._keys_from(bisect_left, prefix))
+        return [self._rows[key] for key in keys]
+
+    def among(self, prefix: str | None = None, **filed_under: Hashable) -> Collection[V]:
+        """The fewest rows that include all with this start of a key and these values of indexes. None is any."""
+        found: list[Collection[V]] = [self.starting(prefix) if prefix else self.values()]
+        found += (self.where(index, value).values() for index, value in filed_under.items() if value is not None)
+        return min(found, key=len)
+
+    def _keys_from(self, bisect: Callable[[list[str], str], int], key: str) -> Iterator[str]:
+        if self._sorted is None:
+            self._sorted = sorted(self._rows)
+        self._unread_changes = 0
+        return map(self._sorted.__getitem__, range(bisect(self._sorted, key), len(self._sorted)))
+
+    def _keep_sorted(self, keys: list[str], key: str, *, added: bool) -> None:
+        self._unread_changes += 1
+        if self._unread_changes > len(keys):
+            # Keeping the order has by now cost as much as sorting afresh would.
+            self._sorted = None
+        elif added:
+            insort(keys, key)
+        else:
+            del keys[bisect_left(keys, key)]
 
     def put(self, key: str, row: V | None) -> None:
         """Store a row, or delete it with None."""
@@ -120,8 +152,8 @@ class Rows[V](Part):
 
     def _set(self, key: str, row: V | None) -> None:
         old = self._rows.get(key)
-        if old is None or row is None:
-            self._sorted = None
+        if self._sorted is not None and (old is None) != (row is None):
+            self._keep_sorted(self._sorted, key, added=old is None)
         if row is None:
             self._rows.pop(key, None)
         else:

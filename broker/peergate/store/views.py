@@ -2,13 +2,15 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Collection, Hashable, Iterator
-from datetime import datetime
+from itertools import islice
+from typing import Any
 
 from peergate.store.state import Slot
 from peergate.store.tables import Rows, Table
 
-type Place = tuple[datetime, str]
-"""A row's time, then its key."""
+type Place = tuple[Any, str]
+"""What a row is ordered by, such as its time, then its key."""
+PAST_EVERY_KEY = "~"
 
 # Each view that is kept is looked at whenever its table changes.
 _KEPT = 8
@@ -20,6 +22,7 @@ class View[V]:
         self._rows = rows
         self.wanted = wanted
         self.places = places
+        self.unread_changes = 0
 
     def __len__(self) -> int:
         return len(self.places)
@@ -32,6 +35,10 @@ class View[V]:
         """Newest first."""
         return self._at(range((bisect_left(self.places, place) if place else len(self)) - 1, -1, -1))
 
+    def last(self, count: int) -> list[V]:
+        """The newest few, oldest first."""
+        return list(islice(self.before(None), count))[::-1]
+
     def _at(self, positions: range) -> Iterator[V]:
         return (self._rows[self.places[position][1]] for position in positions)
 
@@ -43,7 +50,7 @@ class Views[V]:
         self._rows = rows
         self._place = place
         self._kept: dict[Hashable, View[V]] = {}
-        rows.watch(self._changed)
+        self._watching = False
 
     def of(self, name: Hashable, among: Collection[V], wanted: Callable[[V], bool]) -> View[V]:
         """The rows that are `wanted`, all of which are `among` those given.
@@ -53,14 +60,26 @@ class Views[V]:
         view = self._kept.pop(name, None)
         if view is None:
             view = View(self._rows, wanted, sorted(map(self._place, filter(wanted, among))))
-        if name is not None and len(among) > _CHEAP_TO_SCAN:
-            self._kept[name] = view
-            if len(self._kept) > _KEPT:
-                del self._kept[next(iter(self._kept))]
+            if name is None or len(among) <= _CHEAP_TO_SCAN:
+                return view
+        if not self._watching:
+            self._watching = True
+            self._rows.watch(self._changed)
+        view.unread_changes = 0
+        self._kept[name] = view
+        if len(self._kept) > _KEPT:
+            del self._kept[next(iter(self._kept))]
         return view
 
     def _changed(self, _: str, old: V | None, new: V | None) -> None:
-        for view in self._kept.values():
+        if not self._kept:
+            return
+        for name, view in tuple(self._kept.items()):
+            view.unread_changes += 1
+            if view.unread_changes > len(self._rows):
+                # Keeping it has by now cost as much as a new scan would.
+                del self._kept[name]
+                continue
             was = self._place(old) if old is not None and view.wanted(old) else None
             now = self._place(new) if new is not None and view.wanted(new) else None
             if was and was != now:

@@ -1,6 +1,5 @@
 """Beginning and finishing actions."""
 
-import heapq
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +16,7 @@ from peergate.service.call import Call
 from peergate.service.policies import live_policy
 from peergate.service.registry import foresees, handles
 from peergate.store.cold import ColdTable
+from peergate.store.views import ordered
 from peergate.wire.decision import Decision, accept, hold, refuse
 from peergate.wire.errors import NotFound, quote
 from peergate.wire.ops import actions as ops
@@ -25,6 +25,8 @@ from peergate.wire.ops.attestation import TOOL_HOOK
 from peergate.wire.ops.identity import PermissionMode
 from peergate.wire.ops.policy import listed
 from peergate.wire.ops.proposals import ProposalText
+
+_OLDEST_FIRST = ordered(runs.OPEN, lambda run: (run.began_at, run.run))
 
 
 @foresees(ops.BEGIN)
@@ -156,16 +158,17 @@ def show(call: Call, request: ops.ShowRun) -> Run:
 
 @handles(ops.LIST_RUNS)
 def list_runs(call: Call, request: ops.ListRuns) -> ops.Runs:
-    table = call[runs.OPEN]
-    if not call.by_operator:
-        rows = table.where("uid", call.caller.uid).values()
-    else:
-        rows = table.where("state", request.state).values() if request.state else table.values()
-    found = [
-        run
-        for run in rows
-        if request.state in (None, run.state)
-        and request.agent in (None, run.agent)
-        and run.run.startswith(request.prefix or "")
-    ]
-    return ops.Runs(runs=heapq.nlargest(request.limit, found, key=lambda run: run.began_at)[::-1], total=len(found))
+    table, state, agent, prefix = call[runs.OPEN], request.state, request.agent, request.prefix or ""
+    own = None if call.by_operator else call.caller.uid
+
+    def wanted(run: Run) -> bool:
+        return (
+            own in (None, run.uid)
+            and state in (None, run.state)
+            and agent in (None, run.agent)
+            and run.run.startswith(prefix)
+        )
+
+    among = table.among(prefix, uid=own, state=state)
+    view = call[_OLDEST_FIRST].of((own, state, agent, prefix), among, wanted)
+    return ops.Runs(runs=view.last(request.limit), total=len(view))

@@ -2,12 +2,13 @@
 
 from datetime import timedelta
 
-from peergate.service.attestation import ATTESTATIONS, adapters
+from peergate.service.attestation import ATTESTATIONS, as_it_stands
 from peergate.service.call import Call
 from peergate.service.freezes import frozen
 from peergate.service.members import Member
 from peergate.service.membership import ON_REMOVED
-from peergate.service.registry import handles
+from peergate.service.registry import Later, handles
+from peergate.service.rounds import in_rounds
 from peergate.service.scope_policies import COUNTERS
 from peergate.wire.errors import Conflict, NotFound
 from peergate.wire.operation import Query
@@ -58,8 +59,9 @@ def forget(call: Call, request: ops.AdapterName) -> Attestation:
 
 
 @handles(ops.LIST_ADAPTERS)
-def list_adapters(call: Call, _: Query) -> ops.Attestations:
-    return ops.Attestations(adapters=adapters(call))
+def list_adapters(call: Call, _: Query) -> ops.Attestations | Later[ops.Attestations]:
+    rows = list(call[ATTESTATIONS].after(""))
+    return in_rounds(call, rows, as_it_stands, lambda found: ops.Attestations(adapters=found))
 
 
 def _store(call: Call, row: Attestation) -> Attestation | None:

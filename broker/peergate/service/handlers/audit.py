@@ -8,8 +8,8 @@ from anyio import lowlevel, to_thread
 from msgspec import DecodeError, json
 
 from peergate.service.archiver import checkpoint
+from peergate.service.backlog import BACKLOG
 from peergate.service.call import Call
-from peergate.service.holds import HOLDS
 from peergate.service.members import MEMBERS
 from peergate.service.registry import Later, handles
 from peergate.store.audit import AUDIT
@@ -111,7 +111,6 @@ def _matches(record: AuditRecord, request: ReadAudit) -> bool:
 
 @handles(STATUS)
 def status(call: Call, _: Query) -> Status:
-    waiting = call[HOLDS].where("waiting", True).values()
     return Status(
         tenant=call.tenant,
         version=VERSION,
@@ -119,7 +118,7 @@ def status(call: Call, _: Query) -> Status:
         agents=len(call[MEMBERS].where("role", "agent")),
         operators=len(call[MEMBERS].where("role", "operator")),
         unread=call[MAILBOXES].total_unread(),
-        holds=len(waiting),
+        holds=call[BACKLOG].by_kind.total(),
         audit_records=call[AUDIT].head[0],
-        oldest_hold_at=min((held.held_at for held in waiting), default=None),
+        oldest_hold_at=call[BACKLOG].oldest(),
     )

@@ -1,7 +1,5 @@
 """An operator's control of capabilities, allowances and grants."""
 
-import heapq
-
 from peergate.rules.policy import known_class
 from peergate.service import denials, grants, influence
 from peergate.service.call import Call
@@ -9,8 +7,10 @@ from peergate.service.capabilities import CAPABILITIES, Changed, gates, lacks
 from peergate.service.grants import ALLOWANCES, GRANTS
 from peergate.service.members import Member
 from peergate.service.policies import live_policy
-from peergate.service.registry import finishes, handles
+from peergate.service.registry import Later, finishes, handles
+from peergate.service.rounds import in_rounds
 from peergate.store.mailboxes import MAILBOXES
+from peergate.store.views import ordered
 from peergate.wire.decision import accept, refuse
 from peergate.wire.errors import Conflict, NotFound, quote
 from peergate.wire.operation import Query, Reply
@@ -18,12 +18,15 @@ from peergate.wire.ops import actions as ops
 from peergate.wire.ops.proposals import (
     LIST_GRANTS,
     REVOKE_GRANT,
+    Grant,
     Grants,
     GrantsRevoked,
     GrantState,
     ListGrants,
     RevokeGrant,
 )
+
+_OLDEST_FIRST = ordered(GRANTS, lambda grant: (grant.approved_at, grant.grant))
 
 
 @handles(ops.SET_CAPABILITIES)
@@ -43,9 +46,13 @@ def set_capabilities(call: Call, request: ops.SetCapabilities) -> ops.Capabiliti
 
 
 @handles(ops.LIST_CAPABILITIES)
-def list_capabilities(call: Call, _: Query) -> ops.CapabilityList:
-    names = sorted(row.agent for row in call[CAPABILITIES].values()) if call.by_operator else [call.caller.name]
-    return ops.CapabilityList(agents=[_capabilities(call, call.agent(name)) for name in names])
+def list_capabilities(call: Call, _: Query) -> ops.CapabilityList | Later[ops.CapabilityList]:
+    def held_by(step: Call, name: str) -> ops.Capabilities | None:
+        agent = step.find_agent(name)
+        return _capabilities(step, agent) if agent else None
+
+    names = [row.agent for row in call[CAPABILITIES].after("")] if call.by_operator else [call.caller.name]
+    return in_rounds(call, names, held_by, lambda found: ops.CapabilityList(agents=found))
 
 
 def _capabilities(call: Call, agent: Member) -> ops.Capabilities:
@@ -77,17 +84,15 @@ def reset(call: Call, request: ops.OneAgent) -> Reply:
 
 @handles(LIST_GRANTS)
 def list_grants(call: Call, request: ListGrants) -> Grants:
-    table = call[GRANTS]
-    if not call.by_operator:
-        own = table.where("executor", call.caller.name).values()
-        rows = [grant for grant in own if grant.approved_at >= call.caller.added_at]
-    else:
-        rows = list(table.where("state", request.state).values() if request.state else table.values())
-    found = [
-        each for each in rows if request.state in (None, each.state) and each.grant.startswith(request.prefix or "")
-    ]
-    newest = heapq.nlargest(request.limit, found, key=lambda grant: grant.approved_at)
-    return Grants(grants=newest[::-1], total=len(found))
+    state, prefix, own = request.state, request.prefix or "", None if call.by_operator else call.caller
+
+    def wanted(grant: Grant) -> bool:
+        visible = own is None or (grant.executor == own.name and grant.approved_at >= own.added_at)
+        return visible and state in (None, grant.state) and grant.grant.startswith(prefix)
+
+    among = call[GRANTS].among(prefix, executor=own and own.name, state=state)
+    view = call[_OLDEST_FIRST].of((own and own.uid, state, prefix), among, wanted)
+    return Grants(grants=view.last(request.limit), total=len(view))
 
 
 @handles(REVOKE_GRANT)

@@ -139,7 +139,7 @@ def list_conversations(call: Call, request: ops.ListConversations) -> ops.Summar
         return row.id.startswith(prefix) and not (open_only and row.reason)
 
     if call.by_operator or len(mine) > request.limit:
-        view = call[conversations.BY_AGE].of((prefix, open_only), table.values(), wanted)
+        view = call[conversations.BY_AGE].of((prefix, open_only), table.among(prefix), wanted)
     else:
         view = call[conversations.BY_AGE].of(None, [table[seat.conversation] for seat in mine.values()], wanted)
     earlier = view.before((find(call, request.after).started_at, request.after) if request.after else None)

@@ -3,16 +3,17 @@
 from itertools import islice
 
 from peergate.rules import recall
+from peergate.rules.delegation import Delegation
 from peergate.service import delegations, influence, memories, rights, runs
 from peergate.service.call import Call
 from peergate.service.delegations import DELEGATIONS, OLDEST_FIRST, RESULTS, TASKS
 from peergate.service.registry import handles
+from peergate.store.views import PAST_EVERY_KEY
 from peergate.wire.operation import Query
 from peergate.wire.ops import delegation as ops
 
 # A page ends early once it lists this many tools, objects and actions, which take time to work out and room to send.
 _ITEMS_A_PAGE = 2000
-_PAST_EVERY_ID = "~"
 
 
 @handles(ops.GET_BUNDLE)
@@ -47,13 +48,18 @@ def show(call: Call, request: ops.ShowDelegation) -> ops.DelegationDetail:
 
 @handles(ops.LIST_DELEGATIONS)
 def list_delegations(call: Call, request: ops.ListDelegations) -> ops.Delegations:
-    table, root = call[DELEGATIONS], request.root
+    table, root, prefix = call[DELEGATIONS], request.root, request.prefix or ""
     above = None if call.by_operator else call.caller.uid
-    among = table.where("root", delegations.chain(call, call.caller)[-1].member.uid) if above else table
-    view = call[OLDEST_FIRST].of(
-        (above, root), among.values(), lambda row: root in (None, row.root) and (not above or above in row.above)
-    )
-    later = view.after((request.after, _PAST_EVERY_ID) if request.after else None)
+
+    def chosen(row: Delegation) -> bool:
+        named = row.delegation.startswith(prefix) or row.name == prefix
+        return named and root in (None, row.root) and (not above or above in row.above)
+
+    among = table.among(root=above and delegations.chain(call, call.caller)[-1].member.uid)
+    if prefix:
+        among = [*table.starting(prefix), *table.where("name", prefix).values()]
+    view = call[OLDEST_FIRST].of((above, root, prefix), among, chosen)
+    later = view.after((request.after, PAST_EVERY_KEY) if request.after else None)
     wanted = (
         row for row in later if not (request.active and row.ended_at and not call[runs.OPEN].where("uid", row.uid))
     )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from peergate.service.holds import BODIES, HOLDS, QUEUES
 from peergate.service.members import Member
 from peergate.service.registry import foresees, handles
 from peergate.store.cold import ColdTable
+from peergate.store.views import ordered
 from peergate.wire.decision import Decision, refuse, strictness
 from peergate.wire.errors import InvalidRequest, NotFound, quote
 from peergate.wire.ops.holds import (
@@ -34,21 +35,32 @@ from peergate.wire.ops.holds import (
 
 # The bodies of hundreds of releases are fetched at once.
 _FORESEEN_BYTES = 1 << 14
+_BY_MESSAGE = ordered(HOLDS, lambda held: (held.id, held.hold))
 
 
 @handles(LIST_HOLDS)
 def list_holds(call: Call, request: ListHolds) -> Holds:
-    table = call[HOLDS]
-    among = table.where("waiting", True) if request.state is HoldState.HELD else table
-    return _page(call, request, among.values(), None)
+    return _page(call, request, None)
 
 
 @handles(LIST_SENT_HOLDS)
 def list_sent(call: Call, request: ListHolds) -> Holds:
-    return _page(call, request, call[HOLDS].where("sender", call.caller.name).values(), call.caller)
+    return _page(call, request, call.caller)
 
 
-def _page(call: Call, request: ListHolds, among: Collection[Hold], own: Member | None) -> Holds:
+def _among(call: Call, request: ListHolds, own: Member | None) -> Collection[Hold]:
+    table = call[HOLDS]
+    if start := request.prefix or request.message:
+        later = call[_BY_MESSAGE].of("all", table.values(), lambda _: True).after((start, ""))
+        by_message = takewhile(lambda held: held.id.startswith(start), later)
+        return {held.hold: held for held in (*table.starting(start), *by_message)}.values()
+    sender = own.name if own else request.sender
+    if request.state is HoldState.HELD:
+        return table.among(waiting=True, to=request.to, sender=sender)
+    return table.among(sender=sender)
+
+
+def _page(call: Call, request: ListHolds, own: Member | None) -> Holds:
     def wanted(held: Hold) -> bool:
         return (
             request.state in (None, held.state)
@@ -60,7 +72,7 @@ def _page(call: Call, request: ListHolds, among: Collection[Hold], own: Member |
             and (own is None or (held.sender == own.name and held.held_at >= own.added_at))
         )
 
-    view = call[QUEUES].of((replace(request, after=None, limit=1), own and own.uid), among, wanted)
+    view = call[QUEUES].of((replace(request, after=None, limit=1), own and own.uid), _among(call, request, own), wanted)
     later = view.after(holds.place_of(_find(call, request.after)) if request.after else None)
     page = list(islice(later, request.limit))
     return Holds(holds=page, total=len(view), more=next(later, None) is not None)

@@ -1,5 +1,6 @@
 """Reading proposals. Their text is a peer's, so it passes the inbound decision and counts as received."""
 
+from collections import ChainMap
 from itertools import islice
 
 from msgspec import json
@@ -31,17 +32,21 @@ def status(call: Call, request: ops.ShowProposal) -> Proposal:
 @handles(ops.LIST_PROPOSALS)
 def list_proposals(call: Call, request: ops.ListProposals) -> ops.Proposals:
     table, caller, state, prefix = call[PROPOSALS], call.caller, request.state, request.prefix or ""
-    # What a gatekeeper may decide on follows the policy, so its view cannot be kept.
-    deciding = call if not call.by_operator and gates(call, caller) else None
+    deciding = not call.by_operator and gates(call, caller)
+    keeper = approval.Gatekeeper.of(call, table.groups("executor")) if deciding else None
 
     def wanted(entry: Entry) -> bool:
         row = entry.proposal
         if state not in (None, row.state) or not row.proposal.startswith(prefix):
             return False
-        return _concerns(caller, row) or bool(deciding and approval.may_gate(deciding, entry, row.classes) is None)
+        return _concerns(caller, row) or bool(keeper and not keeper.objection(entry, row.classes))
 
-    among = (table.where("state", state) if state else table).values()
-    view = call[proposals.OLDEST_FIRST].of(None if deciding else (caller.uid, state, prefix), among, wanted)
+    among = table.among(prefix, state=state)
+    if not (call.by_operator or keeper):
+        proposed, executed = table.where("proposer", caller.name), table.where("executor", caller.name)
+        if len(proposed) + len(executed) < len(among):
+            among = ChainMap(proposed, executed).values()  # type: ignore[arg-type]
+    view = call[proposals.OLDEST_FIRST].of((caller.uid, keeper, state, prefix), among, wanted)
     later = view.after(proposals.place_of(proposals.find(call, request.after)) if request.after else None)
     page = [_row(call, each) for each in islice(later, request.limit)]
     return ops.Proposals(proposals=page, total=len(view), more=next(later, None) is not None)

@@ -1,7 +1,7 @@
 """Reserving a send, probing one, and reporting what became of it."""
 
-import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from peergate.service.registry import foresees, handles
 from peergate.service.reservations import OPEN, SENT
 from peergate.service.scope_policies import observe, resolve
 from peergate.store.cold import ColdTable
+from peergate.store.views import ordered
 from peergate.wire.decision import Decision, accept, refuse
 from peergate.wire.ops import reservations as ops
 from peergate.wire.ops.attestation import PROBE, Probe
@@ -221,20 +222,23 @@ def _conclude(call: Call, row: Reservation | None, request: ops.Complete) -> Sen
     return SendDecision.of(decision, scope=row.scope, state=state)
 
 
+_OLDEST_FIRST = ordered(OPEN, lambda row: (row.reserved_at, row.reservation))
+
+
 @handles(ops.LIST_RESERVATIONS)
 def list_reservations(call: Call, request: ops.ListReservations) -> ops.Reservations:
-    rows: Iterable[Reservation] = call[OPEN].values()
-    if not call.by_operator:
-        # One in flight is left out, so that no other process of the agent can complete it.
-        tree = call[OPEN].where("tree", call.caller.root or call.caller.name).values()
-        rows = (row for row in tree if row.state is ReservationState.UNCERTAIN and _is_own(call, row))
-    scope = request.scope and resolve(call, request.scope)
-    found = [
-        row
-        for row in rows
-        if request.state in (None, row.state)
-        and row.reservation.startswith(request.prefix or "")
-        and (not scope or scope in lineage(row.scope))
-    ]
-    page = heapq.nsmallest(request.limit, found, key=lambda row: row.reserved_at)
-    return ops.Reservations(reservations=page, total=len(found))
+    state, prefix, scope = request.state, request.prefix or "", request.scope and resolve(call, request.scope)
+    own = None if call.by_operator else call.caller
+
+    def wanted(row: Reservation) -> bool:
+        # From an agent, one in flight is kept back, so that no other process of its own can complete it.
+        return (
+            (own is None or (row.state is ReservationState.UNCERTAIN and _is_own(call, row)))
+            and state in (None, row.state)
+            and row.reservation.startswith(prefix)
+            and (not scope or scope in lineage(row.scope))
+        )
+
+    among = call[OPEN].among(prefix, tree=own and (own.root or own.name))
+    view = call[_OLDEST_FIRST].of((own and own.uid, state, prefix, scope), among, wanted)
+    return ops.Reservations(reservations=list(islice(view.after(None), request.limit)), total=len(view))

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from peergate.service import leases
 from peergate.service.call import Call
-from peergate.service.freezes import FREEZES
+from peergate.service.freezes import FREEZES, freeze_key
 from peergate.service.members import Member
 from peergate.service.membership import ON_REMOVED
 from peergate.service.registry import handles
@@ -24,9 +24,10 @@ from peergate.wire.errors import Conflict, InvalidRequest, NotFound
 from peergate.wire.ops import scope_policies as ops
 from peergate.wire.ops.scope_policies import ScopeMode, ScopePolicy
 from peergate.wire.ops.scopes import Scoped
-from peergate.wire.scope_names import TOPIC, lineage, nested
+from peergate.wire.scope_names import TOPIC, nested
 
 _SETTINGS = ("mode", "non_owner", "require_attestation", "deputies", "aliases")
+_NOT_ABOUT_LEASES = ("non_owner", "require_attestation", "aliases", "set_at", "set_by")
 
 
 @handles(ops.PROTECT)
@@ -47,11 +48,17 @@ def protect(call: Call, request: ops.Protect) -> ScopePolicy:
         policy = store_policy(call, policy)
         if policy.mode is ScopeMode.OBSERVE:
             forget_observed(call, "scope", scope)
-        leases.reconcile(call, scope)
+        if not (old and _same_holders(old, policy)):
+            leases.reconcile(call, scope)
         if policy.mode is ScopeMode.FROZEN:
             leases.warn_frozen(call, leases.within(call, scope))
     call.audit(ref=scope, to=policy.owner, facts={name: getattr(policy, name) for name in ("owner", *_SETTINGS)})
     return policy
+
+
+def _same_holders(old: ScopePolicy, new: ScopePolicy) -> bool:
+    """Whether they differ only in what has no bearing on who may hold a lease."""
+    return replace(old, **{name: getattr(new, name) for name in _NOT_ABOUT_LEASES}) == new
 
 
 @handles(ops.UNPROTECT)
@@ -82,9 +89,8 @@ def _set_aliases(call: Call, scope: str, old: tuple[str, ...], new: tuple[str, .
                 f"{alias} cannot be an alias of {scope}: both must be single places, apart, and not topics"
             )
         # Whatever is already filed under the alias would be out of reach once it leads elsewhere.
-        names = [name for policy in call[POLICIES].values() for name in (policy.scope, *policy.aliases)]
-        names += (freeze.target for freeze in call[FREEZES].where("kind", "scope").values())
-        used = any(alias in lineage(name) for name in names) or leases.within(call, alias)
+        filed = ((call[POLICIES], alias), (aliases, alias), (call[FREEZES], freeze_key("scope", alias)))
+        used = any(key in rows or rows.starting(f"{key}/") for rows, key in filed) or leases.within(call, alias)
         if used or resolve(call, alias) != alias:
             raise Conflict(f"{alias} already has a policy, a lease, a freeze or an alias of its own")
         aliases.put(alias, scope)

@@ -1,36 +1,50 @@
 """Showing and listing scopes, and recording their proofs."""
 
 import heapq
-from itertools import islice
+from itertools import islice, takewhile
+
+from msgspec.structs import replace
 
 from peergate.service import leased_scopes
-from peergate.service.attestation import adapters
 from peergate.service.call import Call
-from peergate.service.freezes import FREEZES, frozen
+from peergate.service.freezes import FREEZES, freeze_key, frozen
 from peergate.service.leases import LEASES
-from peergate.service.registry import handles
+from peergate.service.registry import Later, handles
 from peergate.service.scope_policies import COUNTERS, POLICIES, PROOFS, governing, resolve
-from peergate.service.scope_status import in_full, status
+from peergate.service.scope_status import in_full, observations, status
 from peergate.wire.errors import NotFound
 from peergate.wire.ops import scope_policies as ops
 from peergate.wire.ops.attestation import PROVE, Proof, Prove
 
 
 @handles(ops.SHOW_SCOPE)
-def show(call: Call, request: ops.ShowScope) -> ops.ScopeStatus:
+def show(call: Call, request: ops.ShowScope) -> ops.ScopeStatus | Later[ops.ScopeStatus]:
     return (in_full if call.by_operator else status)(call, resolve(call, request.scope))
 
 
 @handles(ops.LIST_SCOPES)
 def list_scopes(call: Call, request: ops.ListScopes) -> ops.ScopeList:
-    leases = (lease for lease in call[LEASES].after(request.after) if call.now < lease.expires_at)
-    names = {policy.scope for policy in islice(call[POLICIES].after(request.after), request.limit + 1)}
-    names.update(lease.scope for lease in islice(leases, request.limit + 1))
-    names.update(freeze.target for freeze in call[FREEZES].where("kind", "scope").values())
-    page = heapq.nsmallest(request.limit + 1, (name for name in names if name > request.after))
-    runtimes = adapters(call) if len(call[PROOFS]) else []
-    scopes = [status(call, name, runtimes) for name in page[: request.limit]]
+    names = _observed(call, request) if request.observed else _known(call, request)
+    page = heapq.nsmallest(request.limit + 1, names)
+    scopes = [status(call, name) for name in page[: request.limit]]
+    if request.observed:
+        scopes = [replace(each, observed=observations(call, each.policy)) for each in scopes]
     return ops.ScopeList(scopes=scopes, more=len(page) > len(scopes))
+
+
+def _observed(call: Call, request: ops.ListScopes) -> set[str]:
+    return {name for name in call[POLICIES].where("observing", True) if name > request.after}
+
+
+def _known(call: Call, request: ops.ListScopes) -> set[str]:
+    """Enough names to fill a page, and to tell whether more follow."""
+    freezes = takewhile(lambda row: row.kind == "scope", call[FREEZES].after(freeze_key("scope", request.after)))
+    sources = (
+        (policy.scope for policy in call[POLICIES].after(request.after)),
+        (lease.scope for lease in call[LEASES].after(request.after) if call.now < lease.expires_at),
+        (freeze.target for freeze in freezes),
+    )
+    return {name for names in sources for name in islice(names, request.limit + 1)}
 
 
 @handles(ops.LIST_PROTECTED)

@@ -99,13 +99,11 @@ def check_inbound(call: Call, request: ops.CheckInbound) -> Decision:
 
 @handles(ops.LIST_SETTINGS)
 def list_settings(call: Call, _: Query) -> ops.AllSettings:
-    visible = (EVERYONE, call.caller.name)
-    settings = [each for each in call[SETTINGS].values() if call.by_operator or each.agent in visible]
-    pairs = call[PAIRS].values() if call.by_operator else call[PAIRS].where("agent", call.caller.name).values()
-    return ops.AllSettings(
-        settings=sorted(settings, key=lambda each: each.agent),
-        pairs=sorted(pairs, key=lambda pair: (pair.agent, pair.sender)),
-    )
+    if call.by_operator:
+        return ops.AllSettings(settings=list(call[SETTINGS].after("")), pairs=list(call[PAIRS].after("")))
+    settings = filter(None, map(call[SETTINGS].get, (EVERYONE, call.caller.name)))
+    pairs = call[PAIRS].where("agent", call.caller.name).values()
+    return ops.AllSettings(settings=list(settings), pairs=sorted(pairs, key=lambda pair: pair.sender))
 
 
 @handles(ops.SET_SWITCHES)

@@ -226,6 +226,7 @@ class ListDelegations(Query, frozen=True, kw_only=True):
 
     root: Name | None = None
     active: Annotated[bool, Meta(description="Only those that are active or have unsettled actions.")] = False
+    prefix: Annotated[str, Meta(description="The start of an id, or a child's whole name.")] | None = None
     after: Annotated[datetime, Meta(tz=True)] | None = None
     limit: Annotated[int, Meta(ge=1, le=500)] = 500
 

@@ -99,7 +99,7 @@ class ScopeStatus(Reply, frozen=True, kw_only=True):
     """`state` is `unprotected`, `leased`, or a mode. `policy` and `lease` may be those of an enclosing scope.
 
     `writer` is who may write now, and `others` says in a sentence what happens to anyone else. Only `scope.show`, asked
-    by an operator, fills in `publishers`, `waiting` and `observed`.
+    by an operator, fills in `publishers` and `waiting`, and it or a listing of the observed fills in `observed`.
     """
 
     scope: str
@@ -119,6 +119,7 @@ class ScopeStatus(Reply, frozen=True, kw_only=True):
 
 
 class ListScopes(Query, frozen=True, kw_only=True):
+    observed: Annotated[bool, Meta(description="Only policies that observe, with what they would block.")] = False
     after: Annotated[str, Meta(max_length=256)] = ""
     limit: Annotated[int, Meta(ge=1, le=500)] = 500
 
