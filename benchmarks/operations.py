@@ -10,12 +10,16 @@ Growth is due only as far as the answer is longer, unless a case says that its j
 bystander's, during the first round in the large tenant, when nothing is cached.
 
 It fails at once if an operation, an SDK method, a command, a tool or a hook's event has neither a case in
-`jobs/cases.py` nor a reason there. `--check` stops after that.
+`jobs/cases.py` nor a reason there. `--check` stops after that. A case that fails is reported, the rest are timed,
+and the exit status is 1.
 """
 
 import statistics
 import sys
+import time
+import traceback
 from contextlib import AsyncExitStack
+from typing import NamedTuple
 
 import uvloop
 
@@ -42,7 +46,7 @@ async def measure(case, via, tenants, rounds):
             sample, answer = await tenant.bench.sample(await case.ready(tenant, via), watched=not turn)
             samples[place].append(sample)
             lengths[place] += len(str(answer)) + 100
-    return case.name, via, max(case.grows, round(lengths[1] / lengths[0])), *map(Sample.of, samples)
+    return Result(case.name, via, max(case.grows, round(lengths[1] / lengths[0])), *map(Sample.of, samples))
 
 
 async def run(chosen, size, rounds):
@@ -59,18 +63,32 @@ async def run(chosen, size, rounds):
                 results.append(await measure(case, via, tenants, rounds))
             except Exception as error:
                 error.add_note(f"This was {case.name}, through {via}.")
-                raise
+                traceback.print_exception(error)
         return results
 
 
+class Result(NamedTuple):
+    name: str
+    via: str
+    due: int
+    small: Sample
+    large: Sample
+
+
 def summary(via, results, rows):
-    """Medians are of the rows whose job is the same in both tenants."""
-    pairs = [(small.ms, large.ms) for _, way, due, small, large in results if way == via and due == 1] or [(1, 1)]
-    small, large = (statistics.median(column) for column in zip(*pairs, strict=True))
+    """Times are of the large tenant. Growth is of the rows whose job is the same in both."""
+    results = [each for each in results if each.via == via]
     remarks = [each[-1] for each in rows if each[1] == via]
-    worst = max(large.worst_wait_ms for _, way, _, _, large in results if way == via)
+    growth = {each.name: each.large.ms / each.small.ms for each in results if each.due == 1} or {"none": 1}
+    took = {each.name: each.large.ms for each in results}
+    waits = {each.name: each.large.worst_wait_ms for each in results}
+
+    def worst(figures, spelled="{:,.0f}".format):
+        return f"{spelled(max(figures.values()))} ({max(figures, key=figures.get)})"
+
     counts = (sum(word in remark for remark in remarks) for word in ("GROWS", "BLOCKS"))
-    return via, len(remarks), small, large, times(statistics.median(b / a for a, b in pairs)), worst, *counts
+    medians = statistics.median(took.values()), times(statistics.median(growth.values()))
+    return via, len(results), medians[0], worst(took), medians[1], worst(growth, times), worst(waits), *counts
 
 
 def main():
@@ -86,13 +104,16 @@ def main():
     chosen = [(case, via) for case in cases for via in case.reaches() if via in options.via]
     if not chosen or options.size < 1 or options.rounds < 1:
         arguments.error("no case matches --only and --via" if not chosen else "--size and --rounds must be positive")
+    began = time.monotonic()
     results = uvloop.run(run(chosen, options.size, options.rounds))
     rows = [row(*result, noise_ms=0.5) for result in results]
     show((f"{options.size:,} and {10 * options.size:,} of everything", *COLUMNS), rows)
     show(("not timed", "because"), UNTIMED.items())
-    columns = ("via", "rows", "median small, ms", "large, ms", "growth", "worst wait, ms", "GROWS", "BLOCKS")
-    show(columns, [summary(via, results, rows) for via in VIAS if any(via == way for _, way in chosen)])
-    note(f"\n{LEGEND}")
+    columns = ("via", "rows", "median, ms", "slowest", "median growth", "worst", "worst wait, ms", "GROWS", "BLOCKS")
+    show(columns, [summary(via, results, rows) for via in VIAS if any(via == each.via for each in results)])
+    note(f"\n{LEGEND}\n{len(results)} rows took {time.monotonic() - began:.0f} s.")
+    if failed := len(chosen) - len(results):
+        sys.exit(f"{failed} of {len(chosen)} failed.")
 
 
 if __name__ == "__main__":

@@ -47,6 +47,9 @@ class Tenant:
         await self.team.add("dee", permission_mode="bypass")
         await self._manage("capability.set", agent="keeper", gate=["write"])
         await self._manage("scope.protect", scope=CHANNEL, owner="ada", deputies=["bob"])
+        await self._manage("scope.prove", scope=CHANNEL, runtimes=[])
+        await self._manage("scope.protect", scope="slack:watched", owner="bob", mode="observe")
+        await self._do("ada", "scope.guard", scope="slack:watched")
         await self._manage("policy.apply", policy=(await self.policy())["policy"])
         await self._do("ada", "message.send", to="reader", text=text())
         await each(self._furnish, [name for name, _ in await contenders.new_agents(self.team.broker, self.size)])
@@ -126,6 +129,9 @@ class Tenant:
         args = {"file_path": f"/srv/{next(numbers)}.md"}
         return {"action": {"tool": "Write", "args": args}, "args": args, "json": msgspec.json.encode(args).decode()}
 
+    async def reading(self):
+        return {"action": READ, "json": msgspec.json.encode(READ["args"]).decode()}
+
     async def run(self):
         return {"run": (await self._do("doer", "action.begin", action=READ))["run"]}
 
@@ -152,6 +158,16 @@ class Tenant:
     async def lease(self):
         claimed = await self._do("ada", "scope.claim", ttl_ms=3_600_000, **await self.scope())
         return {"scope": claimed["scope"], "fence": claimed["fence"]}
+
+    async def deputy(self):
+        return {"deputies": [(await self.agent())["name"]]}
+
+    async def crowded(self):
+        """A channel in which a new agent has `size` leases."""
+        holder, scope = (await self.agent())["name"], f"slack:busy{next(numbers)}"
+        await self.client(holder, "stock")
+        await each(lambda n: self._do(holder, "scope.claim", scope=f"{scope}/{n}", ttl_ms=600_000), range(self.size))
+        return {"scope": scope}
 
     async def waiter(self):
         place = {"scope": (await self.lease())["scope"], "ticket": secrets.token_hex(8)}
