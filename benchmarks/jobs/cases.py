@@ -155,7 +155,7 @@ CASES = [
     operator("policy.apply", New.policy, sdk=lambda c, v: c.apply_policy(msgspec.convert(v.policy, peergate.Policy)),
              cli="policy apply {file}", grows=10),
     operator("check a policy", New.policy, cli="policy check {file}", grows=10),
-    operator("policy.explain", New.reading, cli="policy explain doer Read {json}", agent="doer"),
+    operator("policy.explain", New.reading, cli="policy explain doer Read {json} --own", agent="doer"),
     operator("policy.review", cli="policy review", grows=10),
     ada("proposal.create", New.action, sdk=lambda c, v: c.propose("Ready.", "Write", v.args), mcp="propose",
         cli="proposal create Ready. Write {json}", claim="Ready.", expect="held"),
