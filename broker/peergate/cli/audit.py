@@ -1,10 +1,11 @@
 """`peergate audit tail` and `export`, and the group that holds the other audit commands."""
 
 import csv
+import io
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Buffer, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -136,6 +137,21 @@ async def export(operator: Operator, out: Path | None, form: str | None, after: 
         show(result, f"Wrote {counted(count, 'record')} to {out}\nThe trail's head is {mark}")
 
 
+class _SyncedAsItGrows(io.FileIO):
+    """One long sync at the end would hold up the broker's own, if they share a disk."""
+
+    _SYNC_BYTES = 1 << 21
+    _unsynced = 0
+
+    def write(self, data: Buffer, /) -> int:
+        written = super().write(data)
+        self._unsynced += written
+        if self._unsynced >= self._SYNC_BYTES:
+            os.fsync(self.fileno())
+            self._unsynced = 0
+        return written
+
+
 @contextmanager
 def _output(path: Path | None) -> Iterator[IO[str]]:
     """A file appears whole or not at all, since the start of a trail would verify. It is its owner's alone."""
@@ -152,7 +168,7 @@ def _output(path: Path | None) -> Iterator[IO[str]]:
         except OSError as error:
             raise PeergateError(f"cannot write {path}: {error.strerror}", code="os_error") from None
         try:
-            with os.fdopen(descriptor, "w", encoding="utf-8", newline="") as file:
+            with io.TextIOWrapper(io.BufferedWriter(_SyncedAsItGrows(descriptor, "w")), "utf-8", newline="") as file:
                 yield file
                 file.flush()
                 os.fsync(descriptor)
