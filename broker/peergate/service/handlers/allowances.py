@@ -16,7 +16,6 @@ from peergate.service.mail import MESSAGE
 from peergate.service.registry import finishes, handles
 from peergate.service.settings import PAIRS, pair_key
 from peergate.store.cold import ColdTable
-from peergate.store.views import Place
 from peergate.wire.ops.holds import Hold, HoldState
 from peergate.wire.ops.settings import ALLOW_PAIR, Allowed, AllowPair, Pair
 
@@ -33,7 +32,7 @@ class Releasing(Struct, frozen=True, kw_only=True):
     to: str
     began_at: datetime
     tally: Allowed
-    last: Place | None = None
+    last: tuple[datetime, str] | None = None
 
 
 RELEASING = Chores("releasing", Releasing)
