@@ -46,30 +46,34 @@ async def listening(port):
 
 
 @asynccontextmanager
-async def jetstream(_broker, received):
+async def jetstream(_broker, received, *, pairs=1):
     """The baseline: nats-py straight to a file-backed JetStream stream. No gate, no audit, no fsync."""
     port = free_port()
     with tempfile.TemporaryDirectory() as store:
         (config := Path(store, "nats.conf")).write_text(f"listen: 127.0.0.1:{port}\nmax_pending: {_PENDING_BYTES}\n")
         async with server(binaries.NATS, "-c", config, "-js", "-sd", store, port=port):
-            sender, receiver = [await nats.connect(f"nats://127.0.0.1:{port}") for _ in range(2)]
-            stream = sender.jetstream()
-            await stream.add_stream(name="inbox", subjects=["inbox.bob"])
+            clients = [await nats.connect(f"nats://127.0.0.1:{port}") for _ in range(2 * pairs)]
+            routes = []
 
             async def handle(message):
                 received(json.loads(message.data)["text"])
                 await message.ack()
 
-            await receiver.jetstream().subscribe(
-                "inbox.bob", durable="bob", cb=handle, manual_ack=True, pending_bytes_limit=_PENDING_BYTES
-            )
+            # A stream for each inbox, since every consumer of a shared one would be shown every message.
+            for number, (sender, receiver) in enumerate(itertools.batched(clients, 2, strict=True)):
+                routes.append((stream := sender.jetstream(), subject := f"inbox.{number}"))
+                await stream.add_stream(name=f"inbox{number}", subjects=[subject])
+                await receiver.jetstream().subscribe(
+                    subject, durable="bob", cb=handle, manual_ack=True, pending_bytes_limit=_PENDING_BYTES
+                )
+            turns = itertools.cycle(routes)
 
             async def send(text):
-                await stream.publish("inbox.bob", json.dumps({"to": "bob", "text": text}).encode(), timeout=60)
+                stream, subject = next(turns)
+                await stream.publish(subject, json.dumps({"to": "bob", "text": text}).encode(), timeout=60)
 
             yield send
-            await sender.close()
-            await receiver.close()
+            await asyncio.gather(*(client.close() for client in clients))
 
 
 async def new_agents(broker, count):

@@ -12,7 +12,7 @@ from functools import partial
 import contenders
 import goals
 import peergate
-from measuring import cpu_s, figure, in_turns, note, scratch_broker
+from measuring import cpu_s, figure, in_turns, note, scratch_broker, times
 from support.receivers import Receiver
 from texts import corpus_of
 from traffic import IN_FLIGHT, WARM_UP_S, Arrivals, throughput
@@ -49,8 +49,13 @@ async def crowd(options):
         for name, agents, talking in (("small", 2, 2), (goals.CONNECTED, AGENTS, 2), (goals.TALKING, AGENTS, AGENTS)):
             path = partial(contenders.stock, agents=agents, talking=talking)
             cases[name] = await _case(stack, path, stack.enter_context(scratch_broker()), options.seconds)
+        idle = stack.enter_context(scratch_broker())
+        for pairs in (1, AGENTS // 2):
+            cases[pairs] = await _case(stack, partial(contenders.jetstream, pairs=pairs), idle, options.seconds)
         results = await in_turns(cases, options.rounds)
-    return [_row(goal, results[goal], results["small"]) for goal in (goals.CONNECTED, goals.TALKING)]
+    large, small = results[AGENTS // 2][0], results[1][0]
+    control = ("The same for JetStream", times(large / small), "", "", "", f"{figure(large)} / {figure(small)} msg/s")
+    return [*(_row(goal, results[goal], results["small"]) for goal in (goals.CONNECTED, goals.TALKING)), control]
 
 
 async def _store(broker, count):
