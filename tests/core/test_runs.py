@@ -93,6 +93,17 @@ async def test_a_run_of_many_callers_keeps_each_answer_and_letter_with_its_sende
     assert times == sorted(set(times)) and len(times) == 60
 
 
+async def sent_together(client, *requests):
+    return await all_at_once(client, [json.dumps(request).encode() for request in requests], batched=True)
+
+
+async def test_each_receipt_of_a_run_counts_the_unread_mail_up_to_its_own(team):
+    ada, bob = await team.stock("ada"), await team.stock("bob")
+    await bob.call("presence.set", state="busy")
+    receipts = await sent_together(ada, *({"to": "bob", "text": f"{n}"} for n in range(5)))
+    assert [receipt["unread"] for receipt in receipts] == [1, 2, 3, 4, 5]
+
+
 @pytest.mark.parametrize("scope", ["slack:C1", "slack:general"])
 async def test_a_run_of_reservations_gives_each_key_once(team, scope):
     """Under an alias, nothing that the run reads from Redis is foreseen."""

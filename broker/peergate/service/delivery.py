@@ -34,6 +34,8 @@ class Copy(Struct, eq=False):
     traceparent: str | None
     release: Release | None = None
     seq: int | None = None
+    unread: int = 0
+    """In the mailbox, once this is there."""
     held: str | None = None
     standing: Standing | None = None
     superseded: int | None = None
@@ -85,6 +87,7 @@ def _store(copy: Copy, prompt: str) -> bool:
         return False
     mailboxes.append(box, body, original=letter.text if parcel.inert.text != letter.text else None)
     copy.seq, copy.body = seq, body
+    copy.unread = len(box.messages) - bool(copy.superseded)
     return True
 
 

@@ -16,7 +16,6 @@ from peergate.service.registry import Entangled, foresees, handles_runs
 from peergate.service.settings import may_list
 from peergate.service.topics import audience
 from peergate.store.cold import ColdTable
-from peergate.store.mailboxes import MAILBOXES
 from peergate.wire import subjects
 from peergate.wire.decision import Decision, accept
 from peergate.wire.names import new_id
@@ -95,7 +94,7 @@ def _receipt(copy: Copy) -> Receipt:
         hold=copy.held,
         neutralised=parcel.inert.kinds if seq else (),
         busy=busy,
-        unread=call[MAILBOXES].unread(recipient.uid) if busy else None,
+        unread=copy.unread if busy else None,
     )
 
 
