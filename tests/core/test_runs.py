@@ -104,6 +104,18 @@ async def test_each_receipt_of_a_run_counts_the_unread_mail_up_to_its_own(team):
     assert [receipt["unread"] for receipt in receipts] == [1, 2, 3, 4, 5]
 
 
+async def test_a_run_that_is_rolled_back_still_drops_the_oldest_notice(team):
+    await team.operator.set_limits(notice_depth=3)
+    ada, bob, held = await team.stock("ada"), await team.stock("bob"), await team.stock("held", **ROLES["held"])
+    for n in range(3):
+        await ada.send("held", f"{n}")
+    # An id that the recipient has had before is looked up in Redis, once the hold has been placed.
+    await (await team.stock("eve")).send("bob", id="m1")
+    await sent_together(ada, {"to": "held", "text": "3"}, {"to": "bob", "text": "hello", "id": "m1"})
+    assert len(await bob.messages()) == 2
+    assert [notice["seq"] for notice in await held.notices()] == [2, 3, 4]
+
+
 @pytest.mark.parametrize("scope", ["slack:C1", "slack:general"])
 async def test_a_run_of_reservations_gives_each_key_once(team, scope):
     """Under an alias, nothing that the run reads from Redis is foreseen."""

@@ -139,7 +139,9 @@ class Mailboxes(Part):
 
     def _unremove(self, box: Mailbox, messages: dict[int, bool], notices: dict[int, bool], before: int) -> None:
         box.messages |= messages
-        box.notices |= notices
+        if notices:
+            # The first is the one that a full mailbox drops.
+            box.notices = dict(sorted((box.notices | notices).items()))
         del box.removed[before:]
 
 
