@@ -116,6 +116,19 @@ async def test_a_run_that_is_rolled_back_still_drops_the_oldest_notice(team):
     assert [notice["seq"] for notice in await held.notices()] == [2, 3, 4]
 
 
+async def test_a_holds_notice_does_not_overtake_earlier_mail_of_its_run(team):
+    await team.operator.set_limits(loop_depth=1)
+    ada, bob = await team.stock("ada"), await team.stock("bob")
+    deep = {"text": "deep", "in_reply_to": "earlier"}
+    receipts = await sent_together(ada, *({"to": "bob"} | each for each in ({"text": "1"}, deep, {"text": "3"})))
+    assert [(each["outcome"], each.get("seq")) for each in receipts] == [
+        ("accepted", 1),
+        ("held", None),
+        ("accepted", 3),
+    ]
+    assert [notice["seq"] for notice in await bob.notices()] == [2]
+
+
 @pytest.mark.parametrize("scope", ["slack:C1", "slack:general"])
 async def test_a_run_of_reservations_gives_each_key_once(team, scope):
     """Under an alias, nothing that the run reads from Redis is foreseen."""

@@ -105,6 +105,9 @@ def route(copies: list[Copy], *, count_repeat: bool = True) -> None:
         if decision.outcome is Outcome.ACCEPTED:
             accepted.append(copy)
         elif decision.outcome is Outcome.HELD:
+            # Its notice takes a `seq`, which must follow those of the earlier copies.
+            deliver(accepted)
+            accepted.clear()
             _hold(copy)
     deliver(accepted)
     for copy, sameness in passing.items():
