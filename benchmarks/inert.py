@@ -31,6 +31,7 @@ HOSTILE = {
     "all brackets": "[ ",
     "all escapes": "\x1b",
     "all disguises": "／\u200bａ \ufeff",
+    "all kinds of invisible": "／\u200bａ \ufeff\ufe0f\u034f",
 }
 
 

@@ -11,6 +11,7 @@ type Reading = dict[str, str]
 """What each disguised character of a text turns into."""
 
 _BOM = "\ufeff"
+_SELECTORS = frozenset(map(chr, range(0xFE00, 0xFE10)))
 # Unicode's format and default-ignorable characters, and the blank Braille cell.
 _INVISIBLE = re.compile(
     r"[\xad\u034f\u0600-\u0605\u061c\u06dd\u070f\u0890\u0891\u08e2\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
@@ -65,10 +66,12 @@ def readings(sample: str) -> Iterator[Reading]:
     if not present:
         return
     folded = {each: folds[each] for each in present if each in folds}
-    stripped = dict.fromkeys(present & invisible, "")
-    strippings = [stripped] if stripped else []
-    if _BOM in stripped and len(stripped) > 1:
-        strippings.append({each: "" for each in stripped if each != _BOM})
+    hidden = frozenset(present & invisible)
+    # Runtimes drop the format characters, those and the variation selectors, or all. To JavaScript a BOM is a space.
+    formats = frozenset(each for each in hidden if unicodedata.category(each) == "Cf")
+    sets = [hidden, formats | (hidden & _SELECTORS), formats] if hidden else []
+    sets += [each - {_BOM} for each in sets]
+    strippings = [dict.fromkeys(each, "") for each in dict.fromkeys(sets) if each]
     yield from strippings
     if folded:
         yield folded
