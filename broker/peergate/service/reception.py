@@ -34,7 +34,7 @@ type _Refused = tuple[bytes, bytes, bytes, str]
 # An acknowledgement by reply subject is promised nothing, so it waits this long for a commit that it can share.
 _ACK_WAIT_S = 0.02
 _ACK_BYTES = 1000
-_REFUSALS_A_TURN = 256
+_REFUSALS_A_TURN, _REFUSALS_WAITING = 256, 8192
 # Of a frame. It is cheap, and may be honest: the mail has expired, or another process was first.
 _LATE_ACK = 1 / 8
 _ACK_PREFIX = f"{subjects.ACK}.".encode()
@@ -136,7 +136,8 @@ class Reception:
     def _send_refusals(self) -> None:
         """A few at a time, and only after the read, so that a flood is noticed before it has cost much."""
         limits, answers = self._limits.get("tenant", DEFAULT_LIMITS), []
-        for _ in range(min(len(self._refusals), _REFUSALS_A_TURN)):
+        waiting = len(self._refusals)
+        for _ in range(max(min(waiting, _REFUSALS_A_TURN), waiting - _REFUSALS_WAITING)):
             name, op, reply, limit = self._refusals.popleft()
             if is_own_reply(reply, self._reply_prefix + name):
                 answer = _too_many(_BATCHES.get(op) or op.decode(errors="replace"), limit, limits)

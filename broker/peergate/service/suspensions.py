@@ -21,4 +21,6 @@ def _lapse(call: Call, void: Void) -> None:
         if row is void:
             call[VOID].delete(key)
             if key.endswith(" suspended"):
+                # Another replica may have pushed it, or a push that has it may be under way.
                 call.after_commit(call.broker.revocations.push_again)
+                call.after_commit(call.broker.revocations.push_soon)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from operator import itemgetter
 from typing import Any
 
 from peergate.service.arrivals import RECEIVED, depth_after, received_key
@@ -38,8 +39,11 @@ def _earlier_arrivals(call: Call, request: Send) -> Iterator[tuple[ColdTable[Any
 @handles_runs(SEND, joins=lambda request: request.to[0] != "#" and not request.supersedes)
 def send(calls: Sequence[Call], requests: Sequence[Send]) -> list[Receipt]:
     parcels = list(map(_parcel, calls, requests, strict=True))
-    if len(calls) > 1 and len({(it.letter.sender, it.letter.to, it.digest) for it in parcels}) < len(calls):
-        raise Entangled
+    if len(calls) > 1:
+        distinct = {(it.letter.to, it.letter.sender, it.digest) for it in parcels}
+        # A misspelt name costs a search of the roster, and nothing watches the clock during a run.
+        if len(distinct) < len(calls) or not all(map(calls[0].find_agent, set(map(itemgetter(0), distinct)))):
+            raise Entangled
     sent = list(map(_dispatch, calls, parcels, strict=True))
     if copies := [each for each in sent if type(each) is Copy]:
         route(copies)
