@@ -45,13 +45,12 @@ def _row(goal, large, small):
 async def crowd(options):
     """Stock clients, all in this process: when all talk, no two messages share a write to a socket."""
     async with AsyncExitStack() as stack:
-        cases = {}
+        cases, brokers = {}, [stack.enter_context(scratch_broker()) for _ in range(3)]
         for name, agents, talking in (("small", 2, 2), (goals.CONNECTED, AGENTS, 2), (goals.TALKING, AGENTS, AGENTS)):
             path = partial(contenders.stock, agents=agents, talking=talking)
-            cases[name] = await _case(stack, path, stack.enter_context(scratch_broker()), options.seconds)
-        idle = stack.enter_context(scratch_broker())
+            cases[name] = await _case(stack, path, broker := brokers.pop(), options.seconds)
         for pairs in (1, AGENTS // 2):
-            cases[pairs] = await _case(stack, partial(contenders.jetstream, pairs=pairs), idle, options.seconds)
+            cases[pairs] = await _case(stack, partial(contenders.jetstream, pairs=pairs), broker, options.seconds)
         results = await in_turns(cases, options.rounds)
     large, small = results[AGENTS // 2][0], results[1][0]
     control = ("The same for JetStream", times(large / small), "", "", "", f"{figure(large)} / {figure(small)} msg/s")

@@ -189,3 +189,29 @@ async def test_many_leases_end_in_steps(team):
     await many(lambda n: ada.claim(f"slack:C1/thread/{n}", ttl_s=600), 3000)
     _, status = await in_turn(await team.stock("operator"), ("agent.revoke", {"name": "ada"}), ("broker.status", {}))
     assert status["agents"] == 1 and await team.operator.scopes() == []
+
+
+@pytest.mark.parametrize("scope", ["slack:c1", "slack:*"])
+@pytest.mark.parametrize("op", ["scope.protect", "scope.takeover"])
+async def test_many_leases_end_in_steps_and_never_have_two_writers(team, op, scope):
+    ada, bob, operator = await team.agent("ada"), await team.agent("bob"), await team.stock("operator")
+    await team.operator.protect(scope, owner="ada")
+    await team.operator.protect("slack:c1/apart", owner="ada")
+    kept = {name: (await ada.claim(name)).fence for name in ("slack:c1/apart/1", "slacker:c1/1", "discord:c1/1")}
+    fences = [each.fence for each in await many(lambda n: ada.claim(f"slack:c1/thread/{n:04}"), 5 * MANY)]
+    last, to_bob = f"slack:c1/thread/{5 * MANY - 1}", {"owner" if op == "scope.protect" else "to": "bob"}
+    change = asyncio.ensure_future(operator.call(op, scope=scope, **to_bob))
+    meanwhile = []
+    while not change.done():
+        claim = await bob.claim(last)
+        meanwhile.append(claim.reason)
+        if claim.accepted:
+            assert (await ada.renew(last, fences[-1])).reason == "stale_fence"
+            break
+    assert "error" not in await change
+    assert "scope_taken" in meanwhile
+    renewals = await many(lambda n: ada.renew(f"slack:c1/thread/{n:04}", fences[n]), 5 * MANY)
+    assert {each.reason for each in renewals} == {"stale_fence"}
+    assert [(await ada.renew(*lease)).reason for lease in kept.items()] == ["renewed"] * 3
+    evicted = await team.audit(op="scope.evict")
+    assert Counter((each.actor, each.to) for each in evicted) == {("operator", "ada"): 5 * MANY}

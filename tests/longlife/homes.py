@@ -88,7 +88,7 @@ async def lived_in(folder):
     home = Home(folder)
     write_private(home.secret_file, SECRET)
     # A sweep or a chore is over in a moment, so it is stopped where it begins.
-    stopped = dict.fromkeys((SWEEPS.name, "departures", "releasing", "voiding_grants"), lambda *_: None)
+    stopped = dict.fromkeys((SWEEPS.name, "departures", "evicting", "releasing", "voiding_grants"), lambda *_: None)
     with patch.dict(os.environ, PEERGATE_AUDIT_KEEP="40"), patch.dict(WHEN_DUE, stopped):
         async with serving(home) as (team, _):
             await workload.play(team)

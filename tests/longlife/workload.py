@@ -137,7 +137,10 @@ async def interrupt_chores(team):
         await operator("inbound.allow", agent="dee", sender="ada")
 
     await hold_and_allow("One.", "Two.")
+    for thread in ("a", "b"):
+        await ada("scope.claim", scope=f"irc:old/{thread}")
     with _one_item_only():
+        await operator("scope.takeover", scope="irc:old")
         await hold_and_allow("Three.", "Four.")
         await operator("grant.revoke", all=True)
         await operator("agent.revoke", name="dee")

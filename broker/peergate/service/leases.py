@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from peergate.bus import frames
 from peergate.rules.limits import passed
-from peergate.rules.scopes import enforced, lacks_policy, may_hold
 from peergate.service.call import Call
 from peergate.service.capabilities import ancestors
 from peergate.service.chores import Items
@@ -18,7 +17,7 @@ from peergate.service.members import Member
 from peergate.service.membership import ON_LEAVING
 from peergate.service.notices import notify
 from peergate.service.registry import when_due
-from peergate.service.scope_policies import POLICIES, advance, governing
+from peergate.service.scope_policies import POLICIES, advance
 from peergate.store.state import Slot
 from peergate.store.tables import Rows, Table
 from peergate.wire import subjects
@@ -107,9 +106,13 @@ def overlapping(call: Call, scope: str) -> Iterator[Lease]:
     """The live leases that a lease on this scope would conflict with."""
     yield from covering(call, scope)
     for key in call[_LEASES_INSIDE].get(scope, ()):
-        lease = call[LEASES][key]
-        if call.now < lease.expires_at and scope in _reach(call, key):
+        if lies_under(call, lease := call[LEASES][key], scope):
             yield lease
+
+
+def lies_under(call: Call, lease: Lease, scope: str) -> bool:
+    """Whether it is live, and a lease on that scope would cover it."""
+    return call.now < lease.expires_at and scope in _reach(call, lease.scope)
 
 
 def queue(call: Call, scope: str) -> list[Waiter]:
@@ -126,7 +129,7 @@ def queue(call: Call, scope: str) -> list[Waiter]:
 def held_by(call: Call, agent: Member) -> list[Lease]:
     """The leases of an agent and of the agents below it."""
     tree = call[LEASES].where("tree", agent.root or agent.name).values()
-    return [lease for lease in tree if lease.holder == agent.name or agent.name in _ancestors(call, lease.holder)]
+    return [lease for lease in tree if lease.holder == agent.name or agent.name in ancestors_of(call, lease.holder)]
 
 
 def too_many(call: Call, agent: Member) -> Decision | None:
@@ -194,22 +197,7 @@ def warn_frozen(call: Call, affected: list[Lease]) -> None:
         prompt(call, lease.holder, lease.scope, "frozen", "An operator has set a freeze.")
 
 
-def reconcile(call: Call, scope: str) -> None:
-    """End the leases that a scope's policy, or its removal, would not have granted. Of two, the inner one ends."""
-    around = [name for name in lineage(scope)[1:] if name in call[LEASES]]
-    for lease in within(call, scope):
-        policy, holder = governing(call, lease.scope), lease.holder
-        if policy and enforced(policy) and not may_hold(policy, holder, _ancestors(call, holder), handed=True):
-            take_away(call, lease, "owner_changed", "The scope has another owner.")
-        elif lacks_policy(lease.scope, policy):
-            take_away(call, lease, "expired", "The scope no longer has an enforced policy.")
-        elif lease.implicit and not (policy and enforced(policy) and policy.owner is None):
-            take_away(call, lease, "expired", "The scope no longer goes to its first claimant.")
-        elif around and any(other.scope in around for other in covering(call, lease.scope)):
-            take_away(call, lease, "scope_taken", "Another writer's lease now covers the scope.")
-
-
-def _ancestors(call: Call, name: str) -> list[str]:
+def ancestors_of(call: Call, name: str) -> list[str]:
     member = call.find_agent(name)
     return ancestors(call, member) if member else []
 

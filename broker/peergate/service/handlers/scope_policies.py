@@ -3,12 +3,12 @@
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from peergate.service import leases
+from peergate.service import evictions, leases
 from peergate.service.call import Call
 from peergate.service.freezes import FREEZES, freeze_key
 from peergate.service.members import Member
 from peergate.service.membership import ON_REMOVED
-from peergate.service.registry import handles
+from peergate.service.registry import finishes, handles
 from peergate.service.scope_policies import (
     ALIASES,
     POLICIES,
@@ -49,10 +49,16 @@ def protect(call: Call, request: ops.Protect) -> ScopePolicy:
         if policy.mode is ScopeMode.OBSERVE:
             forget_observed(call, "scope", scope)
         if not (old and _same_holders(old, policy)):
-            leases.reconcile(call, scope)
+            evictions.apply_policy(call, scope)
         if policy.mode is ScopeMode.FROZEN:
             leases.warn_frozen(call, leases.within(call, scope))
     call.audit(ref=scope, to=policy.owner, facts={name: getattr(policy, name) for name in ("owner", *_SETTINGS)})
+    return policy
+
+
+@finishes(ops.PROTECT)
+async def _applied(call: Call, policy: ScopePolicy) -> ScopePolicy:
+    await evictions.finish(call, policy.scope)
     return policy
 
 
@@ -74,7 +80,7 @@ def unprotect(call: Call, request: Scoped) -> ops.ScopeStatus:
     call[PROOFS].delete(scope)
     forget_observed(call, "scope", scope)
     advance(call, "revision")
-    leases.reconcile(call, scope)
+    evictions.reconcile(call, scope)
     call.audit(ref=scope)
     return status(call, scope)
 
@@ -102,7 +108,7 @@ def _close_its_scopes(call: Call, member: Member) -> None:
     policies = call[POLICIES]
     for policy in list(policies.where("owner", member.name).values()):
         store_policy(call, replace(policy, owner_revoked=True))
-        leases.reconcile(call, policy.scope)
+        evictions.reconcile(call, policy.scope)
     for policy in list(policies.where("deputies", True).values()):
         if member.name in policy.deputies:
             store_policy(call, replace(policy, deputies=tuple(name for name in policy.deputies if name != member.name)))

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from peergate.rules import scopes as rules
 from peergate.rules.limits import passed
-from peergate.service import leases
+from peergate.service import evictions, leases
 from peergate.service.call import Call
 from peergate.service.capabilities import ancestors
 from peergate.service.leases import LEASES, WAITERS, Waiter
 from peergate.service.members import Member
 from peergate.service.notices import notify
-from peergate.service.registry import handles
+from peergate.service.registry import finishes, handles
 from peergate.service.scope_policies import governing, observe, resolve, stopped, store_policy
 from peergate.wire.decision import Decision, accept, refuse
 from peergate.wire.ops import scopes as ops
@@ -160,14 +160,19 @@ def takeover(call: Call, request: ops.Takeover) -> LeaseDecision:
             notify(call, call.agent(holder), "scope", detail, ref=scope, state="lost", reason="taken_over")
         call.audit(op="scope.protect", to=heir.name, ref=scope, facts={"owner": heir.name})
     losers = list(leases.overlapping(call, scope))
-    for lease in losers:
-        leases.take_away(call, lease, "taken_over", f"The operator {call.caller.name} took the scope over.")
+    evictions.take_over(call, scope)
     names = ", ".join(sorted({lease.holder for lease in losers})[:10])
     detail = (f"{names} lost the lease." if losers else "No lease was ended.") + (
         f" It is kept for {heir.name}." if heir else ""
     )
     offer = _offer(call, scope, heir, request.ttl_ms) if heir else None
     return _answer(call, accept("taken_over", "operator", detail), scope, policy, offer)
+
+
+@finishes(ops.TAKEOVER)
+async def _taken_over(call: Call, reply: LeaseDecision) -> LeaseDecision:
+    await evictions.finish(call, reply.scope)
+    return reply
 
 
 def _offer(call: Call, scope: str, heir: Member, ttl_ms: int) -> Lease:

@@ -1,0 +1,99 @@
+"""Ending the leases that a change of policy or a takeover leaves no room for.
+
+Those inside the scope may be many, so they end in steps. Until its turn a lease still keeps every other claim out, so
+no scope has two writers meanwhile.
+"""
+
+from collections.abc import Iterator
+from itertools import islice, takewhile
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from peergate.rules.scopes import enforced, lacks_policy, may_hold
+from peergate.service import leases
+from peergate.service.call import Call
+from peergate.service.chores import Chores
+from peergate.service.leases import LEASES, take_away
+from peergate.service.scope_policies import governing
+from peergate.wire.ops.scopes import Lease
+from peergate.wire.scope_names import lineage
+
+_A_COPY = 64
+
+
+class Evicting(Struct, frozen=True, kw_only=True):
+    scope: str
+    takeover: bool
+    last: str = ""
+
+
+EVICTING = Chores("evicting", Evicting)
+
+
+def reconcile(call: Call, scope: str) -> None:
+    """End at once the leases that are out of place now. Without a policy of its own, a scope may have two writers."""
+    around = [name for name in lineage(scope)[1:] if name in call[LEASES]]
+    for lease in leases.within(call, scope):
+        if not _review(call, lease) and around and any(it.scope in around for it in leases.covering(call, lease.scope)):
+            take_away(call, lease, "scope_taken", "Another writer's lease now covers the scope.")
+
+
+def apply_policy(call: Call, scope: str) -> None:
+    """Begin to end the leases that the scope's own policy would not have granted."""
+    if lease := call[LEASES].get(scope):
+        _review(call, lease)
+    _start(call, Evicting(scope=scope, takeover=False))
+
+
+def take_over(call: Call, scope: str) -> None:
+    """Begin to end every lease that conflicts with one on this scope."""
+    for lease in leases.covering(call, scope):
+        _take_over(call, lease)
+    _start(call, Evicting(scope=scope, takeover=True))
+
+
+async def finish(call: Call, scope: str) -> None:
+    for takeover in (False, True):
+        await EVICTING.finish(call, _key(scope, takeover))
+
+
+def _key(scope: str, takeover: bool) -> str:
+    return f"{scope} {'takeover' if takeover else 'policy'}"
+
+
+def _start(call: Call, job: Evicting) -> None:
+    if leases.count_inside(call, job.scope):
+        EVICTING.start(call, _key(job.scope, job.takeover), job)
+
+
+@EVICTING.steps
+def _evict(call: Call, _: str, job: Evicting) -> Iterator[Evicting]:
+    rows, start = call[LEASES], job.scope[:-1] if job.scope.endswith("*") else f"{job.scope}/"
+    while some := list(
+        takewhile(lambda it: it.scope.startswith(start), islice(rows.after(job.last or start), _A_COPY))
+    ):
+        for lease in some:
+            if not job.takeover:
+                _review(call, lease)
+            elif lease.scope != job.scope and leases.lies_under(call, lease, job.scope):
+                _take_over(call, lease)
+            yield (job := replace(job, last=lease.scope))
+
+
+def _take_over(call: Call, lease: Lease) -> None:
+    take_away(call, lease, "taken_over", f"The operator {call.caller.name} took the scope over.")
+
+
+def _review(call: Call, lease: Lease) -> bool:
+    """End a lease that its policy would not have granted, and say whether it did."""
+    policy, holder = governing(call, lease.scope), lease.holder
+    if policy and enforced(policy) and not may_hold(policy, holder, leases.ancestors_of(call, holder), handed=True):
+        take_away(call, lease, "owner_changed", "The scope has another owner.")
+    elif lacks_policy(lease.scope, policy):
+        take_away(call, lease, "expired", "The scope no longer has an enforced policy.")
+    elif lease.implicit and not (policy and enforced(policy) and policy.owner is None):
+        take_away(call, lease, "expired", "The scope no longer goes to its first claimant.")
+    else:
+        return False
+    return True
