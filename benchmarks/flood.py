@@ -118,13 +118,16 @@ async def measure(broker, flooded_broker, kind, options):
         command = (sys.executable, __file__, "--flood", flooded_broker.url, str(path), kind, str(options.seconds))
         flooder = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
         assert await flooder.stdout.readline()
-        flooded = await quiet.latencies(options.seconds)
+        with broker.redis() as redis:
+            redis.config_set("latency-monitor-threshold", 1)
+            flooded = await quiet.latencies(options.seconds)
+            fsync = max((event[3] for event in redis.latency_latest() if event[0] == b"aof-fsync-always"), default=0)
         assert await flooder.wait() == 0
     onset = flooded[: int(len(flooded) * ONSET_S / options.seconds)]
     ratio, early = p99(flooded) / p99(idle), p99(onset) / p99(idle)
     verdict = "met" if ratio <= TARGET else "MISSED"
     latency = (p99(idle), statistics.median(flooded), p99(flooded), times(ratio), verdict, times(early), max(flooded))
-    return kind, *latency, before, quiet.peak_mb
+    return kind, *latency, fsync, before, quiet.peak_mb
 
 
 def main():
@@ -140,7 +143,7 @@ def main():
         ):
             rows.append(uvloop.run(measure(broker, hit, kind, options)))
     latency = ("idle p99 ms", "flooded p50", "flooded p99", "ratio", f"{TARGET}x", f"first {ONSET_S} s", "worst ms")
-    show(("flood", *latency, "MB before", "MB at peak"), rows)
+    show(("flood", *latency, "worst fsync", "MB before", "MB at peak"), rows)
 
 
 if __name__ == "__main__":

@@ -5,9 +5,10 @@ from msgspec.structs import replace
 
 from peergate.service import evictions, leases
 from peergate.service.call import Call
+from peergate.service.chores import Items
 from peergate.service.freezes import FREEZES, freeze_key
 from peergate.service.members import Member
-from peergate.service.membership import ON_REMOVED
+from peergate.service.membership import ON_LEAVING
 from peergate.service.registry import finishes, handles
 from peergate.service.scope_policies import (
     ALIASES,
@@ -102,13 +103,14 @@ def _set_aliases(call: Call, scope: str, old: tuple[str, ...], new: tuple[str, .
         aliases.put(alias, scope)
 
 
-@ON_REMOVED.add
-def _close_its_scopes(call: Call, member: Member) -> None:
+@ON_LEAVING.add
+def _close_its_scopes(call: Call, member: Member) -> Items:
     forget_observed(call, "agent", member.name)
     policies = call[POLICIES]
-    for policy in list(policies.where("owner", member.name).values()):
+    for policy in [policy for policy in policies.where("owner", member.name).values() if not policy.owner_revoked]:
         store_policy(call, replace(policy, owner_revoked=True))
         evictions.reconcile(call, policy.scope)
-    for policy in list(policies.where("deputies", True).values()):
-        if member.name in policy.deputies:
-            store_policy(call, replace(policy, deputies=tuple(name for name in policy.deputies if name != member.name)))
+        yield
+    for policy in [policy for policy in policies.where("deputies", True).values() if member.name in policy.deputies]:
+        store_policy(call, replace(policy, deputies=tuple(name for name in policy.deputies if name != member.name)))
+        yield

@@ -171,6 +171,7 @@ def takeover(call: Call, request: ops.Takeover) -> LeaseDecision:
 
 @finishes(ops.TAKEOVER)
 async def _taken_over(call: Call, reply: LeaseDecision) -> LeaseDecision:
+    assert reply.scope
     await evictions.finish(call, reply.scope)
     return reply
 
