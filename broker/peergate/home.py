@@ -72,6 +72,14 @@ def find_url(creds: Path | None = None) -> str:
     return Home.find().url() or f"nats://127.0.0.1:{DEFAULT_PORT}"
 
 
+def find_ca(url: str) -> Path | None:
+    """The default home's CA, if `url` is that home's broker. It vouches for no other."""
+    if not url.startswith("tls://"):
+        return None
+    default = Home.find()
+    return default.ca_file if default.url() == url and default.ca_file.is_file() else None
+
+
 def make_private(folder: Path) -> None:
     """Make a folder, or an existing one, its owner's alone."""
     if not folder.parent.exists():

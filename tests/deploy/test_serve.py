@@ -41,14 +41,36 @@ async def test_an_agent_joins_over_tls_with_its_credential_and_the_ca(site, new_
     assert [len(message["text"]) for message in json.loads(page.data)["messages"]] == [200_000]
 
 
+async def test_a_credential_outside_the_home_trusts_the_ca_of_the_home_that_gave_the_url(
+    site, new_team, tmp_path, monkeypatch
+):
+    team = await new_team(site)
+    await team.add("bob")
+    text, file = await team.add("ada"), tmp_path / "ada.creds"
+    file.write_text(text)
+    monkeypatch.setenv("PEERGATE_HOME", str(site.home))
+    for creds in (text, file):
+        async with peergate.connect(creds) as ada:
+            assert (await ada.send("bob", "hi")).accepted
+
+    other = tmp_path / "other"
+    other.mkdir()
+    shutil.copy(site.home / "ca.pem", other)
+    (other / "url").write_text("tls://127.0.0.1:1")
+    monkeypatch.setenv("PEERGATE_HOME", str(other))
+    with pytest.raises(peergate.PeergateError, match="is not trusted"):
+        async with peergate.connect(text, url=site.url):
+            pass
+
+
 @pytest.mark.parametrize("who", ["ada", "operator"])
-@pytest.mark.parametrize("ca_by_variable", [False, True])
-async def test_a_runtime_on_another_machine_reaches_the_broker(site, new_team, tmp_path, who, ca_by_variable):
+@pytest.mark.parametrize("ca_by", ["file", "variable", "home"])
+async def test_a_runtime_on_another_machine_reaches_the_broker(site, new_team, tmp_path, who, ca_by):
     team, user = await new_team(site), Scratch(tmp_path)
     (user.work / "given.creds").write_text(await team.add(who))
-    shutil.copy(site.home / "ca.pem", user.work / ("elsewhere.pem" if ca_by_variable else "ca.pem"))
+    shutil.copy(site.home / "ca.pem", user.work / ("ca.pem" if ca_by == "file" else "elsewhere.pem"))
     given = ("--agent-creds" if who == "ada" else "--creds", "given.creds", "--url", site.url, "--home", tmp_path / "h")
-    env = {"PEERGATE_CA": "elsewhere.pem"} if ca_by_variable else {}
+    env = {"variable": {"PEERGATE_CA": "elsewhere.pem"}, "home": {"PEERGATE_HOME": str(site.home)}}.get(ca_by, {})
     done = user.run(PEERGATE, "connect", "langchain", "--name", "ada", *given, env=env)
     assert done.returncode == 0, done.stderr
     user.seat = Seat.read(tmp_path / "h" / "seats" / team.tenant / "ada" / "seat.json")

@@ -12,7 +12,7 @@ from peergate.cli.output import say, show, wants_json
 from peergate.cli.session import home, home_option, json_option, run, target
 from peergate.client.session import connect as open_agent
 from peergate.client.session import operate
-from peergate.home import find_url, write_private
+from peergate.home import find_ca, find_url, write_private
 from peergate.wire.errors import Conflict
 from peergate.wire.names import MAIN_TENANT, parse_name
 from peergate.wire.ops.attestation import ATTEST, DECLARE_ADAPTER, Attest, Declare
@@ -122,7 +122,7 @@ async def _announce(seat: Seat, creds: Path, url: str | None) -> None:
 
 def _keep_authority(seat: Seat, given: Path | None) -> None:
     """The sidecar has neither this command's environment nor the folder that the credential came in."""
-    used = os.environ.get("PEERGATE_CA") or (given and Credentials.read(given).ca_file)
+    used = os.environ.get("PEERGATE_CA") or (given and Credentials.read(given).ca_file) or find_ca(seat.url or "")
     found = Credentials.read(Path(seat.creds)).ca_file
     if used and Path(used).is_file() and not (found and found.samefile(used)):
         write_private(Path(seat.creds).with_name("ca.pem"), Path(used).read_bytes())

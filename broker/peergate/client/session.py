@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -65,9 +66,11 @@ async def _session[C: Client](
     credentials = Credentials.read(path) if path else Credentials.parse(str(creds))
     if credentials.role != role:
         raise BadCredentials(f"this needs an {role}'s credential, and {credentials.name} is an {credentials.role}")
+    url = url or home.find_url(path)
+    credentials = replace(credentials, ca_file=credentials.ca_file or home.find_ca(url))
     connection = Connection(credentials, timeout=timeout)
     client = kind(connection)
-    await connection.open(url or home.find_url(path))
+    await connection.open(url)
     try:
         yield client
     finally:
