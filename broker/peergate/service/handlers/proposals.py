@@ -143,7 +143,7 @@ def approve(call: Call, request: ops.Approve) -> Approved:
     askers = [name for name in (row.proposer, *row.askers) if name != row.executor] or row.influences
     if request.allow_for_s and len(askers) != 1:
         raise InvalidRequest(
-            "`allow_for_s` needs a proposal that one other agent asked for",
+            "`allow_for_s` needs a proposal that one other agent asked for, counting its proposer",
             hint="Approve it without, and name the pair with `peergate action allow`.",
         )
     approved = approval.approve(call, entry, ttl_s=request.ttl_s, despite_denial=request.despite_denial)
