@@ -1,6 +1,7 @@
 """Several replicas on a NATS cluster. `./dev test-cluster` runs these."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 import signal
@@ -9,6 +10,7 @@ from collections import Counter
 from contextlib import asynccontextmanager, suppress
 
 import anyio
+import nats
 import pytest
 
 import peergate
@@ -87,9 +89,16 @@ async def test_a_paused_writer_is_replaced_and_writes_nothing_when_it_wakes(site
     ada, bob = await team.agent("ada"), await stock(site, team, "bob")
     site.processes[old].send_signal(signal.SIGSTOP)
     paused = time.monotonic()
-    until(lambda: site.writer(team.tenant) not in (None, old))
-    await ada.send("bob", "0")
+
+    async def answered():
+        # A call that only the paused writer heard is repeated after two seconds, which are not the takeover's.
+        with contextlib.suppress(nats.errors.Error):
+            return b"error" not in (await bob.nc.request(bob.subject("broker.whoami"), b"", timeout=0.1)).data
+
+    await eventually(answered)
     assert time.monotonic() - paused < TAKEOVER_S
+    assert site.writer(team.tenant) not in (None, old)
+    await ada.send("bob", "0")
     site.processes[old].send_signal(signal.SIGCONT)
     for number in range(1, 30):
         await ada.send("bob", str(number))
