@@ -49,6 +49,7 @@ ON_DELIVERED: Hook[Callable[[list[Copy]], None]] = Hook()
 def deliver(copies: list[Copy]) -> None:
     """Give each copy its `seq`, or else a decision that says why it has none."""
     if copies := [copy for copy in copies if not (copy.parcel.letter.turn and _is_muted(copy))]:
+        # Making the texts inert is a step of its own, so that its loop stays short.
         for copy in copies:
             copy.parcel.inert  # noqa: B018
         prompts = [copy.parcel.prompt(copy.release, copy.standing) for copy in copies]

@@ -1,7 +1,7 @@
 """Takes each request through the same steps: identify, decode, authorize, recognise a retry, handle, audit.
 
 Where it can, it takes a run of requests through each step before the next. A processor predicts the interpreter's
-jumps in a short loop, and not in a long one, so this nearly halves the time that the same code takes.
+jumps in a short loop, and not in a long one, so the same code takes about a third less time.
 """
 
 import importlib

@@ -53,6 +53,7 @@ class Bundle(Struct, eq=False):
     decided: int = 0
     answered: int = 0
     foreseen: bool = False
+    """Whether the rows that it is likely to read have ever been fetched."""
     apart: bool = False
     """Whether its requests have turned out to need deciding one at a time."""
 

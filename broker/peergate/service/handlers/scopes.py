@@ -159,10 +159,9 @@ def takeover(call: Call, request: ops.Takeover) -> LeaseDecision:
             detail = f"The operator {call.caller.name} took over a scope inside your lease."
             notify(call, call.agent(holder), "scope", detail, ref=scope, state="lost", reason="taken_over")
         call.audit(op="scope.protect", to=heir.name, ref=scope, facts={"owner": heir.name})
-    losers = list(leases.overlapping(call, scope))
+    losers = ", ".join(sorted({lease.holder for lease in leases.overlapping(call, scope)})[:10])
     evictions.take_over(call, scope)
-    names = ", ".join(sorted({lease.holder for lease in losers})[:10])
-    detail = (f"{names} lost the lease." if losers else "No lease was ended.") + (
+    detail = (f"{losers} lost the lease." if losers else "No lease was ended.") + (
         f" It is kept for {heir.name}." if heir else ""
     )
     offer = _offer(call, scope, heir, request.ttl_ms) if heir else None
