@@ -203,10 +203,11 @@ class Writer:
         left, waiting = min(max(line.count // 3, _SHORTEST_TURN), _LONGEST_TURN), line.waiting
         if self._quiet and self._quiet is self._committer.committing:
             left = _SHORTEST_TURN
+        has_company = line.count > 1 or len(self._intake.ready) > 1
         decide, decided = self._dispatcher.decide, self._committer.decided
         while left > 0 and waiting:
             bundle = waiting[0]
-            if bundle.op in JOINS and (count := self._decide_run(left)):
+            if has_company and bundle.op in JOINS and (count := self._decide_run(left)):
                 left = left - count if monotonic() < until else 0
                 continue
             answers: list[Answer] = []

@@ -9,7 +9,7 @@ written once. A row that is written later gets a key of its own, which counts be
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain, filterfalse
+from itertools import filterfalse
 from operator import itemgetter
 
 from msgspec import Raw, json
@@ -17,17 +17,24 @@ from msgspec import Raw, json
 from peergate.store.cold import ColdRows, ColdTable, Writes, store
 from peergate.store.database import Command
 from peergate.store.state import State, variadic
-from peergate.wire.names import ID_CLOCK_DIGITS
+from peergate.wire.names import ID_CLOCK_DIGITS, new_id
 
 type Endings = dict[str, dict[int, str]]
 """By owner, and by the length of the key."""
 
 _RECENT = 8192
+_WITHIN_A_SECOND = 5
 _NONE: dict[int, str] = {}
 _ENDING = slice(-ID_CLOCK_DIGITS, None)
 _PAGE = slice(-ID_CLOCK_DIGITS, -2)
 _ending = itemgetter(_ENDING)
 _page_rows = json.Decoder(dict[str, Raw]).decode
+
+
+def _ceiling(ending: str) -> str:
+    """An ending that is the time now is rounded up by at most a second, so that the next few need no write."""
+    second = new_id()[-ID_CLOCK_DIGITS:-_WITHIN_A_SECOND]
+    return max(ending, second + "f" * _WITHIN_A_SECOND) if ending.startswith(second) else ending
 
 
 class IdTable[V](ColdTable[V]):
@@ -42,7 +49,9 @@ class IdRows[V](ColdRows[V]):
         super().__init__(table, state)
         self._highest_at = state.key(f"{table.name}-highest")
         self._page_prefix = state.key(f"{table.name}-page:")
-        self._highest: Endings = {}
+        self._highest: Endings = defaultdict(dict)
+        self._ceilings: Endings = defaultdict(dict)
+        """What this writer has stored for them."""
         self._dropped: list[str] = []
         # Ids from several processes rise only roughly. So the bar lags behind, and the keys above it are listed.
         self._bar: Endings = {}
@@ -70,7 +79,7 @@ class IdRows[V](ColdRows[V]):
     async def load(self) -> None:
         async for field, ending in self._state.database.read_hash(self._highest_at):
             owner, length = field.decode().split(" ")
-            self._highest.setdefault(owner, {})[int(length)] = ending.decode()
+            self._highest[owner][int(length)] = ending.decode()
         self._raise_bar()
 
     def _is_new(self, key: str) -> bool:
@@ -88,9 +97,9 @@ class IdRows[V](ColdRows[V]):
         for key, (row, ttl_s) in writes.items():
             pages[key.partition(" ")[0], len(key), key[_PAGE], ttl_s][key] = row
         commands: list[Command] = []
-        raised: dict[str, str] = {}
+        raised: list[str] = []
         for (owner, length, page, ttl_s), rows in sorted(pages.items()):
-            endings = self._highest.setdefault(owner, {})
+            endings = self._highest[owner]
             highest = endings.get(length, "")
             if len(rows) > 1 and page > highest[:-2]:
                 commands.append(store(f"{self._page_prefix}{owner} {length} {page}", rows, ttl_s))
@@ -98,11 +107,17 @@ class IdRows[V](ColdRows[V]):
                 for key, row in rows.items():
                     commands.append(store(self._prefix + key, row, ttl_s))
             if (ending := max(map(_ending, rows))) > highest:
-                endings[length] = raised[f"{owner} {length}"] = ending
-        commands += variadic("HSET", self._highest_at, [*chain(*raised.items())])
+                endings[length] = ending
+                if ending > self._ceilings[owner].get(length, ""):
+                    ceiling = self._ceilings[owner][length] = _ceiling(ending)
+                    raised += (f"{owner} {length}", ceiling)
+        if raised:
+            commands += variadic("HSET", self._highest_at, raised)
         if self._dropped:
             gone = [f"{owner} {length}" for owner in self._dropped for length in self._highest.pop(owner, ())]
             commands += variadic("HDEL", self._highest_at, gone)
+            for owner in self._dropped:
+                self._ceilings.pop(owner, None)
             self._dropped.clear()
         self._recent.update(writes)
         if len(self._recent) > _RECENT + len(self._highest):

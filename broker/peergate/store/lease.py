@@ -16,6 +16,7 @@ from peergate.wire.errors import PeergateError
 FORMAT = 2
 
 _BEAT_S = LEASE_MS / 4000
+_OVERDUE_S = LEASE_MS / 3000
 _FREEING = frozenset({"HDEL", "UNLINK"})
 
 
@@ -66,6 +67,7 @@ class Lease:
         self._token = f"{replica} {secrets.token_hex(8)}"
         self._script: Command = ("EVALSHA", script_of("commit", False)[0], len(self._keys), *self._keys)
         self._number = 0
+        self._overdue_at = 0.0
 
     @staticmethod
     async def holder(database: Database, tenant: str) -> str | None:
@@ -100,10 +102,13 @@ class Lease:
         express.send(attempt, partial(self._insist, arguments, commands), then)
 
     def _arguments(self, commands: list[Command]) -> Command:
-        self._number += 1
-        commands = [*commands, ("HSET", self._keys[1], "commit", self._number, *self.head_changes)]
+        number = self._number = self._number + 1
+        commands = [*commands, ("HSET", self._keys[1], "commit", number, *self.head_changes)]
         self.head_changes = []
-        return (self._token, LEASE_MS, self._number, len(commands), *map(len, commands), *chain(*commands))
+        if time.monotonic() > self._overdue_at:
+            # The renewal may be waiting for a connection, behind slow reads.
+            commands.append(("PEXPIRE", self._keys[0], LEASE_MS))
+        return (self._token, number, len(commands), *map(len, commands), *chain(*commands))
 
     async def _insist(self, arguments: Command, commands: list[Command]) -> None:
         node = self.database
@@ -128,7 +133,9 @@ class Lease:
         while True:
             # All tenants renew on the same beat, so that Redis can sync their renewals together.
             await anyio.sleep(_BEAT_S - time.monotonic() % _BEAT_S)
+            asked_at = time.monotonic()
             await node.run("renew", self._keys[:1], self._token, LEASE_MS, replicas=node.quorum)
+            self._overdue_at = asked_at + _OVERDUE_S
             await node.survey()
 
     async def release(self) -> None:
