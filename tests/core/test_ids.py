@@ -63,3 +63,18 @@ async def test_it_remembers_what_was_put_and_nothing_else(broker, seed, monkeypa
         assert {key: (await read(state, key)).digest for key in model} == model
         pages = await node.read("KEYS", state.key("answer-page:*"))
         assert len(pages) > 20 and all([await node.read("TTL", page) > 500 for page in pages])
+
+
+async def test_ids_of_one_second_share_a_stored_bound_that_covers_them_after_a_reload(broker, monkeypatch):
+    second = 1 << 48
+    monkeypatch.setattr("peergate.store.ids.new_id", lambda: f"{second:025x}")
+    keys = [f"a {second + step:025x}" for step in (1, 500, 0xFFFFF, 0x100000, 0x100001)]
+    async with aclosing(Node(parse_redis(Home(broker.home).local_redis_url))) as node:
+        state, raised = State(await Lease.acquire(node, "ceiling", "test")), []
+        for count, key in enumerate(keys, 1):
+            state[ANSWERS].put(key, Remembered(key, Raw(b"{}")), ttl_s=600)
+            await state.lease.commit(commands := state.seal())
+            raised.append(any(command[1].endswith("-highest") for command in commands))
+            await (reloaded := State(state.lease)).load()
+            assert [(await read(reloaded, each)).digest for each in keys[:count]] == keys[:count]
+        assert raised == [True, False, False, True, True]

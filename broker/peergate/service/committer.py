@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from msgspec import json
+from msgspec import Struct, json
 
 from peergate.bus import frames
 from peergate.bus.link import Link
@@ -27,6 +27,14 @@ type Decided = tuple[Bundle, int, list[Answer]]
 _PLACE_BYTES = 8
 
 
+class _Outgoing(Struct):
+    """What is ready to leave, how many of each bundle's requests that answers, and what has yet to be worked out."""
+
+    publishes: list[bytes]
+    answered: list[tuple[Bundle, int]] = []
+    later: list[tuple[Bundle, int, Later[Any]]] = []
+
+
 class Committer:
     def __init__(
         self, link: Link, state: State, intake: Intake, dispatcher: Dispatcher, spawn: Spawn, on_commit: Then
@@ -43,23 +51,27 @@ class Committer:
         self._on_commit = on_commit
         self._meter, self._trail = state[METER], state[AUDIT]
         self._sealed: list[Decided] = []
+        self._outgoing = _Outgoing([])
         self._finishing: set[tuple[Bundle, int]] = set()
 
     def start(self) -> None:
         """Close the open batch and commit it. No other commit may be under way."""
-        self.committing, self._dispatcher.batch = self._dispatcher.batch, Batch()
-        self._sealed, self.decided = self.decided, []
         if commands := self._state.seal():
             self._state.lease.start_commit(commands, self.express, self._on_commit)
-        else:
+        # The answers are made ready while Redis works.
+        self.committing, self._dispatcher.batch = self._dispatcher.batch, Batch()
+        self._sealed, self.decided = self.decided, []
+        self._outgoing = _Outgoing(self.committing.publishes)
+        for bundle, first, answers in self._sealed:
+            self._answer(bundle, first, answers, self._outgoing)
+        if not commands:
             self.finish()
 
     def finish(self) -> None:
+        self._send(self._outgoing)
         batch, sealed, self.committing, self._sealed = self.committing, self._sealed, None, []
         assert batch
-        for bundle, first, answers in sealed:
-            self._answer(bundle, first, answers, batch.publishes)
-        self._link.write(batch.publishes)
+        self._outgoing = _Outgoing([])
         self._state.committed()
         now = time.monotonic()
         for bundle, _, answers in sealed:
@@ -84,28 +96,34 @@ class Committer:
     def unanswered(self) -> set[Bundle]:
         return {each[0] for each in self._sealed + self.decided} | {each[0] for each in self._finishing}
 
-    def _answer(self, bundle: Bundle, first: int, answers: list[Any], publishes: list[bytes]) -> None:
+    def _answer(self, bundle: Bundle, first: int, answers: list[Any], outgoing: _Outgoing) -> None:
         try:
             payload = b"\n".join(answers)
         except TypeError:
             # One of them has yet to be worked out.
             payload = None
         if payload is not None and len(payload) + _PLACE_BYTES <= self._link.max_payload:
-            self._intake.done(bundle, len(answers))
+            outgoing.answered.append((bundle, len(answers)))
             if bundle.reply:
-                publishes.append(
-                    frames.encode(bundle.reply, b"%d\n%s" % (first, payload) if bundle.is_batch else payload)
-                )
+                payload = b"%d\n%s" % (first, payload) if bundle.is_batch else payload
+                outgoing.publishes.append(frames.encode(bundle.reply, payload))
         elif len(answers) > 1:
             for place, answer in enumerate(answers, first):
-                self._answer(bundle, place, [answer], publishes)
+                self._answer(bundle, place, [answer], outgoing)
         elif payload is None:
-            self._finishing.add((bundle, first))
-            self._spawn(self._finish_later(bundle, first, answers[0]))
+            outgoing.later.append((bundle, first, answers[0]))
         else:
             problem = f"the answer is {len(payload):,} bytes, more than NATS's max_payload"
             error = PeergateError(problem, hint="Ask for less.", code="reply_too_large")
-            self._answer(bundle, first, [json.encode(error.reply())], publishes)
+            self._answer(bundle, first, [json.encode(error.reply())], outgoing)
+
+    def _send(self, outgoing: _Outgoing) -> None:
+        self._link.write(outgoing.publishes)
+        for bundle, count in outgoing.answered:
+            self._intake.done(bundle, count)
+        for bundle, place, later in outgoing.later:
+            self._finishing.add((bundle, place))
+            self._spawn(self._finish_later(bundle, place, later))
 
     async def _finish_later(self, bundle: Bundle, place: int, later: Later[Any]) -> None:
         try:
@@ -115,7 +133,6 @@ class Committer:
         except Exception:
             log.exception("%s failed in the tenant %s", bundle.op, self._state.tenant)
             answer = json.encode(PeergateError("the broker failed while answering", code="internal").reply())
-        publishes: list[bytes] = []
-        self._answer(bundle, place, [answer], publishes)
-        self._link.write(publishes)
+        self._answer(bundle, place, [answer], outgoing := _Outgoing([]))
+        self._send(outgoing)
         self._finishing.discard((bundle, place))

@@ -87,28 +87,35 @@ def digest(text: str) -> str:
 
 
 def taken(call: Call, scope: str, key: str) -> Taken | None:
-    sent = call[SENT]
+    return look_up(call, scope, key)[0]
+
+
+def look_up(call: Call, scope: str, key: str) -> tuple[Taken | None, bool]:
+    """The use of a key that stands in the way, and else whether it is in use beside this scope."""
+    sent, beside = call[SENT], False
     # A key may have been taken under another name, before that became an alias.
     for name in spellings(call, scope):
-        for row in call[OPEN].where("key", (_places(name)[-1], key)).values():
+        rows = call[OPEN].where("key", (_places(name)[-1], key))
+        for row in rows.values():
             if nested(name, row.scope):
-                return Taken(row.agent, row.scope, row.state)
+                return Taken(row.agent, row.scope, row.state), False
         first, further = map(sent.get, sent_keys(name, key))
         if first and nested(name, first.scope):
-            return first
+            return first, False
         if further:
             # Each further use is marked `=` in its own scope, and `<` in those around it.
             marks = [f"< {name} {key}", *(f"= {place} {key}" for place in _places(name))]
             sent.require(marks)
             if found := next(filter(None, map(sent.get, marks)), None):
-                return found
-    return None
+                return found, False
+        if name == scope and (rows or first or further):
+            beside = True
+    return None, beside
 
 
 def open_one(
-    call: Call, scope: str, key: str, fence: int | None, ttl_ms: int, *, while_leased: bool = False
+    call: Call, scope: str, key: str, fence: int | None, ttl_ms: int, *, shared: bool, while_leased: bool = False
 ) -> Reservation:
-    elsewhere = call[OPEN].where("key", (_places(scope)[-1], key)) or any(map(call[SENT].get, sent_keys(scope, key)))
     row = Reservation(
         reservation=secrets.token_hex(12),
         scope=scope,
@@ -117,7 +124,7 @@ def open_one(
         root=call.caller.root,
         fence=fence,
         while_leased=while_leased,
-        shared=bool(elsewhere),
+        shared=shared,
         state=_RESERVED,
         reserved_at=call.now,
         due_at=call.now + leases.span(ttl_ms),

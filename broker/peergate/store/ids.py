@@ -1,6 +1,6 @@
 """Cold tables keyed by a caller's ids. They take any ids, and are faster for those that rise, as `new_id`'s do.
 
-For each owner, and each length of id, the table remembers the highest ending that it has ever stored. An id with a
+For each owner, and each length of id, the table keeps a bound on the endings that it has ever stored. An id with a
 higher ending cannot be there, which saves asking Redis.
 
 New rows of one commit whose endings differ only in their last two characters share one Redis key, a page. A page is

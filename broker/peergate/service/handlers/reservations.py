@@ -80,7 +80,8 @@ def _reserve(call: Call, judged: Judgement, request: ops.Reserve | ops.Guard, ke
     scope, decision, caller = judged.scope, judged.decision, call.caller
     if decision.refused:
         return _answer(call, judged, decision, key)
-    if taken := reservations.taken(call, scope, key):
+    taken, shared = reservations.look_up(call, scope, key)
+    if taken:
         return _answer(call, judged, outbound.duplicate(taken), key, taken=taken)
     if len(call[OPEN].where("tree", caller.root or caller.name)) >= call.limits.open_reservations:
         full = passed("too_many_reservations", "open_reservations", call.limits, "Too many of yours are not completed")
@@ -95,11 +96,13 @@ def _reserve(call: Call, judged: Judgement, request: ops.Reserve | ops.Guard, ke
             return _answer(call, judged, decision, key, hold=held)
         call[PERMITS].delete(permit.key)
         decision = accept("released", "operator", "An operator released it. Send it, then complete the reservation.")
-        row = reservations.open_one(call, scope, key, None, request.ttl_ms)
+        row = reservations.open_one(call, scope, key, None, request.ttl_ms, shared=shared)
         return _answer(call, judged, decision, key, row=row, hold=permit.hold)
     _record_observed(call, judged)
     while_leased = isinstance(request, ops.Reserve) and request.while_leased
-    row = reservations.open_one(call, scope, key, request.fence, request.ttl_ms, while_leased=while_leased)
+    row = reservations.open_one(
+        call, scope, key, request.fence, request.ttl_ms, shared=shared, while_leased=while_leased
+    )
     return _answer(call, judged, _RESERVED, key, row=row)
 
 
@@ -110,10 +113,11 @@ def _let_pass(call: Call, judged: Judgement, request: ops.Guard) -> SendDecision
         call.audited = True
         return SendDecision.of(_UNPROTECTED, scope=judged.scope)
     if request.key and not request.edit and not judged.would_block:
-        if taken := reservations.taken(call, judged.scope, request.key):
+        taken, shared = reservations.look_up(call, judged.scope, request.key)
+        if taken:
             judged = replace(judged, would_block=outbound.duplicate(taken))
         else:
-            row = reservations.open_one(call, judged.scope, request.key, None, request.ttl_ms)
+            row = reservations.open_one(call, judged.scope, request.key, None, request.ttl_ms, shared=shared)
             reservations.move(call, row, ReservationState.SENT)
     _record_observed(call, judged)
     return _answer(call, judged, accept("observed", "scope.policy", "This scope is only observed."), request.key)
