@@ -215,3 +215,45 @@ async def test_many_leases_end_in_steps_and_never_have_two_writers(team, op, sco
     assert [(await ada.renew(*lease)).reason for lease in kept.items()] == ["renewed"] * 3
     evicted = await team.audit(op="scope.evict")
     assert Counter((each.actor, each.to) for each in evicted) == {("operator", "ada"): 5 * MANY}
+
+
+async def test_a_takeover_in_steps_spares_what_a_later_one_gave(team):
+    ada, cy, operator = await team.agent("ada"), await team.agent("cy"), await team.stock("operator")
+    await team.add("bob")
+    await many(lambda n: ada.claim(f"slack:c1/thread/{n:04}", ttl_s=600), 5 * MANY)
+    last = f"slack:c1/thread/{5 * MANY - 1}"
+    _, later = await in_turn(
+        operator,
+        ("scope.takeover", {"scope": "slack:c1", "to": "bob"}),
+        ("scope.takeover", {"scope": last, "to": "cy", "ttl_ms": 600_000}),
+    )
+    assert later["holder"] == "cy"
+    assert (await ada.claim(last)).reason == "scope_taken"
+    assert (await cy.claim(last)).accepted
+
+
+async def test_a_takeover_in_steps_ends_the_leases_from_before_it_and_they_beget_no_others(team):
+    ada, operator = await team.agent("ada"), await team.stock("operator")
+    await team.add("bob")
+    await many(lambda n: ada.claim(f"slack:c1/thread/{n:04}", ttl_s=600), 5 * MANY)
+    stock, old = await team.stock("ada"), "slack:c1/z/old"
+    fence = (await ada.claim(old, ttl_s=600)).fence
+    await operator.nc.publish(operator.subject("scope.takeover"), b'{"scope": "slack:c1"}')
+    await operator.call("broker.whoami")
+    fresh, handed, around = await in_turn(
+        stock,
+        ("scope.claim", {"scope": "slack:c1/y", "ttl_ms": 600_000}),
+        ("scope.handover", {"scope": old, "fence": fence, "to": "bob"}),
+        ("scope.claim", {"scope": "slack:c1/z", "holding": [fence]}),
+    )
+
+    async def all_ended():
+        return len(await team.audit(op="scope.evict")) > 5 * MANY
+
+    await eventually(all_ended, timeout=60)
+    assert handed["reason"] == "stale_fence"
+    # It is granted only if the old lease had ended by then.
+    [ended] = [each for each in await team.audit(op="scope.evict") if each.ref == old]
+    [asked] = [each for each in await team.audit(op="scope.claim") if each.ref == "slack:c1/z"]
+    assert around["outcome"] == "refused" or ended.seq < asked.seq
+    assert (await ada.renew("slack:c1/y", fresh["fence"])).accepted

@@ -15,7 +15,7 @@ from peergate.service import leases
 from peergate.service.call import Call
 from peergate.service.chores import Chores
 from peergate.service.leases import LEASES, take_away
-from peergate.service.scope_policies import governing
+from peergate.service.scope_policies import COUNTERS, governing
 from peergate.wire.ops.scopes import Lease
 from peergate.wire.scope_names import lineage
 
@@ -26,6 +26,8 @@ class Evicting(Struct, frozen=True, kw_only=True):
     scope: str
     takeover: bool
     last: str = ""
+    fence: int | None = None
+    """The highest when a takeover began. It spares later leases, such as one that another takeover has offered."""
 
 
 EVICTING = Chores("evicting", Evicting)
@@ -50,7 +52,15 @@ def take_over(call: Call, scope: str) -> None:
     """Begin to end every lease that conflicts with one on this scope."""
     for lease in leases.covering(call, scope):
         _take_over(call, lease)
-    _start(call, Evicting(scope=scope, takeover=True))
+    _start(call, Evicting(scope=scope, takeover=True, fence=call[COUNTERS].get("fence")))
+
+
+def is_doomed(call: Call, lease: Lease) -> bool:
+    """Whether a takeover has yet to reach it. It must lead to no new lease, which that takeover would spare."""
+    if call[EVICTING.table].empty:
+        return False
+    jobs = (EVICTING.progress(call, _key(name, takeover=True)) for name in lineage(lease.scope)[1:])
+    return any(job and _ends(call, job, lease) for job in jobs)
 
 
 async def finish(call: Call, scope: str) -> None:
@@ -76,9 +86,14 @@ def _evict(call: Call, _: str, job: Evicting) -> Iterator[Evicting]:
         for lease in some:
             if not job.takeover:
                 _review(call, lease)
-            elif lease.scope != job.scope and leases.lies_under(call, lease, job.scope):
+            elif _ends(call, job, lease):
                 _take_over(call, lease)
             yield (job := replace(job, last=lease.scope))
+
+
+def _ends(call: Call, takeover: Evicting, lease: Lease) -> bool:
+    is_earlier = takeover.fence is None or lease.fence <= takeover.fence
+    return is_earlier and lease.scope != takeover.scope and leases.lies_under(call, lease, takeover.scope)
 
 
 def _take_over(call: Call, lease: Lease) -> None:

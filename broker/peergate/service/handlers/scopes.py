@@ -64,7 +64,7 @@ def claim(call: Call, request: ops.Claim) -> LeaseDecision:
 
 def _yields(call: Call, lease: Lease, scope: str, request: ops.Claim) -> bool:
     """Whether a lease is the claimant's own: kept for its name, or held by this very process on another scope."""
-    if lease.holder != call.caller.name:
+    if lease.holder != call.caller.name or evictions.is_doomed(call, lease):
         return False
     if lease.scope == scope:
         return lease.offered or lease.implicit
@@ -132,7 +132,7 @@ def release(call: Call, request: ops.Fenced) -> LeaseDecision:
 def handover(call: Call, request: ops.Handover) -> LeaseDecision:
     scope, heir = resolve(call, request.scope), call.agent(request.to)
     policy, lease = governing(call, scope), _own(call, scope, request.fence)
-    if lease is None:
+    if lease is None or evictions.is_doomed(call, lease):
         return _stale(call, scope, policy)
     refusal = stopped(call, heir, scope, policy) or leases.too_many(call, heir)
     if policy and rules.enforced(policy) and not _may_hold(call, policy, heir, handed=True):
