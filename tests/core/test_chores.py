@@ -257,3 +257,16 @@ async def test_a_takeover_in_steps_ends_the_leases_from_before_it_and_they_beget
     [asked] = [each for each in await team.audit(op="scope.claim") if each.ref == "slack:c1/z"]
     assert around["outcome"] == "refused" or ended.seq < asked.seq
     assert (await ada.renew("slack:c1/y", fresh["fence"])).accepted
+
+
+async def test_a_former_owner_cannot_hand_over_a_lease_that_has_yet_to_end(team):
+    ada, cy, operator = await team.agent("ada"), await team.agent("cy"), await team.stock("operator")
+    await team.add("bob")
+    await team.operator.protect("slack:c1", owner="ada")
+    claims = await many(lambda n: ada.claim(f"slack:c1/thread/{n:04}", ttl_s=600), 5 * MANY)
+    last = claims[-1]
+    change = b'{"scope": "slack:c1", "owner": "bob", "deputies": ["cy"]}'
+    await operator.nc.publish(operator.subject("scope.protect"), change)
+    await operator.call("broker.whoami")
+    assert (await ada.hand_over(last.scope, last.fence, to="cy")).reason == "stale_fence"
+    assert (await cy.claim(last.scope)).reason == "not_owner"

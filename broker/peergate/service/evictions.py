@@ -56,11 +56,15 @@ def take_over(call: Call, scope: str) -> None:
 
 
 def is_doomed(call: Call, lease: Lease) -> bool:
-    """Whether a takeover has yet to reach it. It must lead to no new lease, which that takeover would spare."""
+    """Whether a step that is still to come will end it. It must lead to no new lease, which that step might spare."""
     if call[EVICTING.table].empty:
         return False
-    jobs = (EVICTING.progress(call, _key(name, takeover=True)) for name in lineage(lease.scope)[1:])
-    return any(job and _ends(call, job, lease) for job in jobs)
+    for name in lineage(lease.scope)[1:]:
+        if (job := EVICTING.progress(call, _key(name, takeover=True))) and _ends(call, job, lease):
+            return True
+        if EVICTING.progress(call, _key(name, takeover=False)) and _objection(call, lease):
+            return True
+    return False
 
 
 async def finish(call: Call, scope: str) -> None:
@@ -102,13 +106,18 @@ def _take_over(call: Call, lease: Lease) -> None:
 
 def _review(call: Call, lease: Lease) -> bool:
     """End a lease that its policy would not have granted, and say whether it did."""
+    if objection := _objection(call, lease):
+        take_away(call, lease, *objection)
+    return bool(objection)
+
+
+def _objection(call: Call, lease: Lease) -> tuple[str, str] | None:
+    """The reason and the words for its holder, if its policy would not have granted it."""
     policy, holder = governing(call, lease.scope), lease.holder
     if policy and enforced(policy) and not may_hold(policy, holder, leases.ancestors_of(call, holder), handed=True):
-        take_away(call, lease, "owner_changed", "The scope has another owner.")
-    elif lacks_policy(lease.scope, policy):
-        take_away(call, lease, "expired", "The scope no longer has an enforced policy.")
-    elif lease.implicit and not (policy and enforced(policy) and policy.owner is None):
-        take_away(call, lease, "expired", "The scope no longer goes to its first claimant.")
-    else:
-        return False
-    return True
+        return "owner_changed", "The scope has another owner."
+    if lacks_policy(lease.scope, policy):
+        return "expired", "The scope no longer has an enforced policy."
+    if lease.implicit and not (policy and enforced(policy) and policy.owner is None):
+        return "expired", "The scope no longer goes to its first claimant."
+    return None
