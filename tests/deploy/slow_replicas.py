@@ -1,7 +1,6 @@
 """Several replicas on a NATS cluster. `./dev test-cluster` runs these."""
 
 import asyncio
-import contextlib
 import itertools
 import json
 import signal
@@ -92,7 +91,7 @@ async def test_a_paused_writer_is_replaced_and_writes_nothing_when_it_wakes(site
 
     async def answered():
         # A call that only the paused writer heard is repeated after two seconds, which are not the takeover's.
-        with contextlib.suppress(nats.errors.Error):
+        with suppress(nats.errors.Error):
             return b"error" not in (await bob.nc.request(bob.subject("broker.whoami"), b"", timeout=0.1)).data
 
     await eventually(answered)

@@ -5,6 +5,7 @@ Old blocks move to files, and readers pass from one to the other without noticin
 
 from collections.abc import AsyncGenerator
 from functools import partial
+from itertools import batched
 from operator import attrgetter
 
 from anyio import to_thread
@@ -66,16 +67,15 @@ class AuditTrail(Part):
         self._pending[place:] = sorted(self._pending[place:], key=_time)
 
     def drain(self) -> list[Command]:
-        if not self._pending:
-            return []
-        chain, records = self._chain, self._pending.copy()
+        chain = self._chain
+        records = self.sealed = self._pending.copy()
         self._pending.clear()
-        self.sealed = records
         commands: list[Command] = []
-        for start in range(0, len(records), _BLOCK):
-            lines = b"\n".join(map(chain.append, records[start : start + _BLOCK]))
+        for block in batched(records, _BLOCK, strict=False):
+            lines = b"\n".join(map(chain.append, block))
             commands.append(("XADD", self._key, f"{chain.seq}-0", "records", lines))
-        self._state.lease.head_changes += ("audit_seq", chain.seq, "audit_hash", chain.hash)
+        if records:
+            self._state.lease.head_changes += ("audit_seq", chain.seq, "audit_hash", chain.hash)
         return commands
 
     def committed(self) -> None:

@@ -23,6 +23,7 @@ type Endings = dict[str, dict[int, str]]
 """By owner, and by the length of the key."""
 
 _RECENT = 8192
+# Hexadecimal digits of the clock, which counts microseconds.
 _WITHIN_A_SECOND = 5
 _NONE: dict[int, str] = {}
 _ENDING = slice(-ID_CLOCK_DIGITS, None)
@@ -32,7 +33,7 @@ _page_rows = json.Decoder(dict[str, Raw]).decode
 
 
 def _ceiling(ending: str) -> str:
-    """An ending that is the time now is rounded up by at most a second, so that the next few need no write."""
+    """An ending that is the time now is rounded up to the next second or so, so that the next few need no write."""
     second = new_id()[-ID_CLOCK_DIGITS:-_WITHIN_A_SECOND]
     return max(ending, second + "f" * _WITHIN_A_SECOND) if ending.startswith(second) else ending
 

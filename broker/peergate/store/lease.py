@@ -102,13 +102,13 @@ class Lease:
         express.send(attempt, partial(self._insist, arguments, commands), then)
 
     def _arguments(self, commands: list[Command]) -> Command:
-        number = self._number = self._number + 1
-        commands = [*commands, ("HSET", self._keys[1], "commit", number, *self.head_changes)]
+        self._number += 1
+        commands = [*commands, ("HSET", self._keys[1], "commit", self._number, *self.head_changes)]
         self.head_changes = []
         if time.monotonic() > self._overdue_at:
             # The renewal may be waiting for a connection, behind slow reads.
             commands.append(("PEXPIRE", self._keys[0], LEASE_MS))
-        return (self._token, number, len(commands), *map(len, commands), *chain(*commands))
+        return (self._token, self._number, len(commands), *map(len, commands), *chain(*commands))
 
     async def _insist(self, arguments: Command, commands: list[Command]) -> None:
         node = self.database
